@@ -1,0 +1,24 @@
+# shoal_library(NAME FOLDERS ... [PUBLIC ...] [PRIVATE ...])
+# A static library shoal_NAME of the .cc files directly in FOLDERS. A part can call only what it
+# lists, so the linker enforces the layering.
+function(shoal_library name)
+  cmake_parse_arguments(arg "" "" "FOLDERS;PUBLIC;PRIVATE" ${ARGN})
+  list(TRANSFORM arg_FOLDERS APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  add_library(shoal_${name} STATIC ${sources})
+  target_include_directories(shoal_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(shoal_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# shoal_test(NAME FOLDERS ... LIBRARIES ...)
+# A GoogleTest program NAME_test of the .cc files directly in FOLDERS, registered with CTest.
+function(shoal_test name)
+  cmake_parse_arguments(arg "" "" "FOLDERS;LIBRARIES" ${ARGN})
+  list(TRANSFORM arg_FOLDERS APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE shoal_test_support ${arg_LIBRARIES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 300 LABELS ${name})
+endfunction()

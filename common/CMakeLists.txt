@@ -1,0 +1,1 @@
+shoal_library(common FOLDERS . PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,43 @@
+# Everything that building, testing and linting Shoal needs. `./dev` installs it in .deps/.
+name: shoal
+channels:
+  - conda-forge
+dependencies:
+  # build
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  - mold
+  - pkg-config
+  # transport
+  - zeromq=4.3.5
+  - cppzmq=4.11
+  - capnproto=1.5
+  - openmpi=5.0
+  # compute
+  - onednn=3.13=*omp*
+  - libhwy=1.4
+  # models
+  - libonnx=1.22
+  - libprotobuf=7.35
+  # data
+  - libarrow=25
+  - libzip
+  - xxhash
+  # command
+  - cli11
+  - tomlplusplus
+  - nlohmann_json
+  - fmt
+  - indicators
+  # tests and linters
+  - python=3.12
+  - pip
+  - numpy
+  - pytest
+  - gtest
+  - gmock
+  - clang-tools=22
+  - ruff
+  - mypy

@@ -1,0 +1,7 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+shoal_library(test_support FOLDERS support PUBLIC shoal_common GTest::gmock_main)
+target_compile_definitions(shoal_test_support PRIVATE SHOAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+shoal_test(common FOLDERS common LIBRARIES shoal_common)
