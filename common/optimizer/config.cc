@@ -1,0 +1,140 @@
+#include "common/optimizer/config.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "common/error.h"
+
+namespace shoal {
+namespace {
+
+// Takes options one by one, and so learns which names the rule knows.
+class OptionReader {
+ public:
+  OptionReader(std::string_view rule, const OptimizerOptions& options)
+      : rule_(rule), options_(options) {}
+
+  double number(const std::string& name, double fallback) {
+    const double value = get(name, fallback, "a number");
+    if (!(value >= 0 && value <= std::numeric_limits<float>::max())) {
+      throw InputError("{} option '{}' must be finite and not negative, got {}", rule_, name,
+                       value);
+    }
+    return value;
+  }
+
+  bool flag(const std::string& name) { return get(name, false, "true or false"); }
+
+  std::vector<double> betas() {
+    auto values = get("betas", std::vector{0.9, 0.999}, "a list of two numbers");
+    if (values.size() != 2 ||
+        !std::ranges::all_of(values, [](double beta) { return beta >= 0 && beta < 1; })) {
+      throw InputError("{} option 'betas' must be two numbers in [0, 1), got {}", rule_, values);
+    }
+    return values;
+  }
+
+  void refuse_others() const {
+    for (const auto& [name, value] : options_) {
+      if (std::ranges::find(known_, name) == known_.end()) {
+        throw InputError("{} has no option '{}'; it has {}", rule_, name, fmt::join(known_, ", "));
+      }
+    }
+  }
+
+ private:
+  template <typename T>
+  T get(const std::string& name, const T& fallback, std::string_view expected) {
+    known_.push_back(name);
+    const auto found = options_.find(name);
+    if (found == options_.end()) return fallback;
+    if (const T* value = std::get_if<T>(&found->second)) return *value;
+    throw InputError("{} option '{}' must be {}", rule_, name, expected);
+  }
+
+  std::string_view rule_;
+  const OptimizerOptions& options_;
+  std::vector<std::string> known_;
+};
+
+OptimizerConfig read_sgd(OptionReader& options) {
+  const OptimizerConfig config{.kind = OptimizerKind::kSgd,
+                               .lr = options.number("lr", 0.001),
+                               .weight_decay = options.number("weight_decay", 0),
+                               .momentum = options.number("momentum", 0),
+                               .dampening = options.number("dampening", 0),
+                               .nesterov = options.flag("nesterov")};
+  if (config.nesterov && (config.momentum == 0 || config.dampening != 0)) {
+    throw InputError("sgd option 'nesterov' needs a positive momentum and no dampening");
+  }
+  return config;
+}
+
+OptimizerConfig read_adagrad(OptionReader& options) {
+  return {.kind = OptimizerKind::kAdagrad,
+          .lr = options.number("lr", 0.01),
+          .weight_decay = options.number("weight_decay", 0),
+          .lr_decay = options.number("lr_decay", 0),
+          .initial_accumulator_value = options.number("initial_accumulator_value", 0),
+          .eps = options.number("eps", 1e-10)};
+}
+
+OptimizerConfig read_adam(OptionReader& options, OptimizerKind kind, double default_decay) {
+  const std::vector<double> betas = options.betas();
+  return {.kind = kind,
+          .lr = options.number("lr", 0.001),
+          .weight_decay = options.number("weight_decay", default_decay),
+          .eps = options.number("eps", 1e-8),
+          .beta1 = betas[0],
+          .beta2 = betas[1],
+          .amsgrad = options.flag("amsgrad")};
+}
+
+OptimizerConfig read_rule(std::string_view name, OptionReader& options) {
+  if (name == "sgd") return read_sgd(options);
+  if (name == "adagrad") return read_adagrad(options);
+  if (name == "adam") return read_adam(options, OptimizerKind::kAdam, 0);
+  if (name == "adamw") return read_adam(options, OptimizerKind::kAdamW, 0.01);
+  throw InputError("unknown optimizer '{}'; choose sgd, adagrad, adam or adamw", name);
+}
+
+}  // namespace
+
+OptimizerConfig make_optimizer(std::string_view name, const OptimizerOptions& options) {
+  OptionReader reader(name, options);
+  const OptimizerConfig config = read_rule(name, reader);
+  reader.refuse_others();
+  return config;
+}
+
+std::vector<std::string_view> slot_names(const OptimizerConfig& config) {
+  switch (config.kind) {
+    case OptimizerKind::kSgd:
+      if (config.momentum != 0) return {"momentum_buffer"};
+      break;
+    case OptimizerKind::kAdagrad:
+      return {"sum"};
+    case OptimizerKind::kAdam:
+    case OptimizerKind::kAdamW:
+      if (config.amsgrad) return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+      return {"exp_avg", "exp_avg_sq"};
+    case OptimizerKind::kAssign:
+      break;
+  }
+  return {};
+}
+
+std::string_view format_as(OptimizerKind kind) {
+  switch (kind) {  // clang-format off
+    case OptimizerKind::kSgd: return "sgd";
+    case OptimizerKind::kAdagrad: return "adagrad";
+    case OptimizerKind::kAdam: return "adam";
+    case OptimizerKind::kAdamW: return "adamw";
+    case OptimizerKind::kAssign: break;
+  }  // clang-format on
+  return "assign";
+}
+
+}  // namespace shoal

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace shoal {
+
+// The numbers appear in stored formats.
+enum class OptimizerKind : uint8_t {
+  kSgd = 0,
+  kAdagrad = 1,
+  kAdam = 2,
+  kAdamW = 3,
+  // The value becomes the sum of the pushes. It serves running statistics, and has no user's name.
+  kAssign = 4,
+};
+
+// An update rule. Options mean what they do in torch.optim; a rule ignores those of the others.
+// Defaults differ from rule to rule, so make one with `make_optimizer`.
+struct OptimizerConfig {
+  OptimizerKind kind = OptimizerKind::kSgd;
+  double lr = 0.001;
+  double weight_decay = 0;
+  double momentum = 0;
+  double dampening = 0;
+  bool nesterov = false;
+  double lr_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 0;
+  double beta1 = 0;
+  double beta2 = 0;
+  bool amsgrad = false;
+
+  bool operator==(const OptimizerConfig&) const = default;
+};
+
+using OptimizerOption = std::variant<bool, double, std::vector<double>>;
+using OptimizerOptions = std::map<std::string, OptimizerOption>;
+
+// `name` is sgd, adagrad, adam or adamw. Throws InputError for an unknown name or option, or a
+// value of the wrong type or out of range.
+OptimizerConfig make_optimizer(std::string_view name, const OptimizerOptions& options = {});
+
+inline OptimizerConfig assign_optimizer() { return {.kind = OptimizerKind::kAssign}; }
+
+// The state that the rule keeps for each weight, in stored order, under torch.optim's names.
+std::vector<std::string_view> slot_names(const OptimizerConfig& config);
+
+// The rule's name. fmt prints an OptimizerKind with it.
+std::string_view format_as(OptimizerKind kind);
+
+}  // namespace shoal

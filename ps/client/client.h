@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/file.h"
+#include "common/tensor_source.h"
+#include "ps/parameter_config.h"
+#include "ps/step.h"
+
+namespace shoal::net {
+class Channel;
+}
+
+namespace shoal::ps {
+
+struct ClientOptions {
+  std::string coordinator_address;
+  int rank = 0;
+  // The longest wait for another process.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+};
+
+// A worker's connection to the cluster, for one thread at a time.
+//
+// Calls throw InputError for wrong arguments (a key outside a static table, a buffer of the wrong
+// size) before anything is sent, TimeoutError when a peer stays silent, and PeerError when it
+// refuses. After either of the last two the client is fit only for `leave`.
+class Client {
+ public:
+  // Joins as worker `options.rank`, and waits until every server has joined.
+  explicit Client(const ClientOptions& options);
+  // The same over another transport.
+  Client(const ClientOptions& options, std::unique_ptr<net::Channel> channel);
+  // Does not leave, so that a worker that fails is not taken for one that finished. Pushed buffers
+  // are no longer read once it returns.
+  ~Client();
+
+  int workers() const;
+  int servers() const;
+
+  // Every worker calls one of the next three, once, with the same list: worker 0 `create` or
+  // `restore`, the others `attach`. They need no barrier, because pulls wait for the values.
+
+  // Makes version 0. `initial[i]` is float32 of the shape of `parameters[i]`, and is streamed.
+  // It is ignored for a dynamic table, and may be null there.
+  void create(std::vector<ParameterConfig> parameters, std::span<const TensorSourcePtr> initial);
+  // Loads the folder of one checkpoint and returns its version. Throws InputError, naming the file
+  // or tensor, if it is damaged or holds other parameters or another kind of optimizer state.
+  int64_t restore(std::vector<ParameterConfig> parameters, const Path& checkpoint);
+  void attach(std::vector<ParameterConfig> parameters);
+
+  // Fills `reads` from `version` in one exchange with each server, waiting until that version
+  // exists. The latest version and the one before it can be read. Returns the outcome of step
+  // `version - 1`, which is all zeros for the version that the cluster started from.
+  StepOutcome pull(int64_t version, std::span<const Read> reads,
+                   ReadMode mode = ReadMode::kTraining);
+  StepOutcome wait(int64_t version) { return pull(version, {}); }
+
+  // Sends this worker's slice of `step` and returns at once. The step ends when every worker has
+  // pushed, so one with no rows pushes no gradients. A parameter appears at most once, with
+  // distinct keys; one that no worker names is not updated. Pushing a step again has no effect.
+  //
+  // Keys are copied. Values are not: leave them unchanged and alive until a pull or wait of version
+  // `step + 1` returns, or the client is destroyed.
+  void push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report);
+
+  // Writes `version` to `folder`/step-`version`/ and returns that path. Worker 0 calls it before it
+  // pushes step `version`; the others may go on. `trainer_state` is stored as it is. A failure
+  // (IoError for a file, Error for a non-finite value) leaves the folder's checkpoints as they were
+  // and the client usable.
+  Path save(int64_t version, const Path& folder, std::string_view trainer_state);
+
+  // Waits until every worker has called it, and returns their bytes by rank. Up to 256 MiB each.
+  std::vector<std::string> all_gather(std::string_view bytes);
+
+  // The servers and the coordinator return once every worker has left.
+  void leave();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace shoal::ps

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "common/optimizer/config.h"
+#include "common/shape.h"
+
+namespace shoal::ps {
+
+// How the values of a new row are drawn. A kind ignores the fields of the others.
+struct RowInit {
+  enum class Kind : uint8_t { kNormal = 0, kUniform = 1, kConstant = 2 };
+
+  Kind kind = Kind::kConstant;
+  double mean = 0;
+  double std = 0;
+  double low = 0;
+  double high = 0;
+  double value = 0;
+
+  static RowInit normal(double mean, double std) {
+    return {.kind = Kind::kNormal, .mean = mean, .std = std};
+  }
+  static RowInit uniform(double low, double high) {
+    return {.kind = Kind::kUniform, .low = low, .high = high};
+  }
+  static RowInit constant(double value) { return {.kind = Kind::kConstant, .value = value}; }
+
+  bool operator==(const RowInit&) const = default;
+};
+
+// The numbers appear in stored formats.
+enum class ParameterKind : uint8_t {
+  kDense = 0,
+  // Keys are the row numbers, from 0 to shape[0] - 1.
+  kStaticTable = 1,
+  // Any int64 key. A row is stored from its first update. Key 0 is always zeros.
+  kDynamicTable = 2,
+};
+
+// A float32 tensor that the servers hold and update.
+struct ParameterConfig {
+  std::string name;
+  ParameterKind kind = ParameterKind::kDense;
+  // A table's first dimension counts its rows (a dynamic table ignores it), and the others are one
+  // row's. A table of shape [rows] has rows of one element.
+  Shape shape;
+  OptimizerConfig optimizer;
+  // New rows of a dynamic table are a pure function of `init`, `seed`, `name` and the key.
+  RowInit init;
+  uint64_t seed = 0;
+  // A row of a static table that is never updated.
+  std::optional<int64_t> padding_row;
+
+  bool is_table() const { return kind != ParameterKind::kDense; }
+  // Elements in one row of a table.
+  int64_t row_width() const { return element_count(std::span(shape).subspan(1)); }
+
+  bool operator==(const ParameterConfig&) const = default;
+};
+
+// Throws InputError, naming the parameter, for a config that the servers cannot hold.
+void validate(const ParameterConfig& config);
+
+}  // namespace shoal::ps

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace shoal::ps {
+
+struct ServerOptions {
+  std::string coordinator_address;
+  int rank = 0;
+  // ipc://PATH or tcp://HOST:PORT, which is also what peers are told. Port 0 takes any free one.
+  std::string listen_address;
+  // Threads that apply a step and gather rows. They sleep in between, and workers wait while they
+  // run, so they may share the workers' cores.
+  int threads = 1;
+  // The longest wait for the coordinator's welcome. An idle server waits without limit.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+};
+
+// Returns once every worker has left. Throws IoError if the address cannot be bound, TimeoutError
+// if the cluster does not form, and PeerError if the coordinator refuses this server.
+void run_server(const ServerOptions& options);
+
+}  // namespace shoal::ps
