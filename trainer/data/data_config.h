@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+#include "worker/features/feature_spec.h"
+
+namespace shoal {
+
+// The [data] table of a job file.
+struct DataConfig {
+  // Absolute files, globs or folders.
+  std::vector<Path> train;
+  std::vector<Path> eval;
+  std::optional<double> holdout;        // The share of `train` kept for evaluation.
+  std::optional<std::string> label;     // Absent for loss = "graph".
+  std::optional<std::string> positive;  // The label that counts as 1; a number as its text.
+  bool shuffle = true;
+  std::vector<std::string> names;  // The columns of files with no header. May hold ranges.
+  FeatureSpecs inputs;
+};
+
+// Throws InputError, naming the key, for settings that are wrong whatever the model and the files
+// hold. It covers check_feature_spec.
+void check_data_config(const DataConfig& config);
+
+}  // namespace shoal

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/features/column.h"
+#include "worker/features/feature_spec.h"
+
+namespace shoal {
+
+class Vocabulary;
+
+// How one model input is made: its spec, and what fitting learned.
+struct Feature {
+  // Fitting replaces symbolic dimensions by the data's.
+  ModelInput input;
+  // `columns` is expanded and never empty, and `length` is set whenever `split` is.
+  FeatureSpec spec;
+  // The next three have an entry for each number of a row, or for each column of lists.
+  // Standardize and min-max scale give (x - center) / spread.
+  std::vector<double> centers;
+  std::vector<double> spreads;
+  std::vector<std::vector<double>> quantiles;
+  std::shared_ptr<const Vocabulary> vocabulary;  // Shared by features with a common namespace.
+
+  const std::string& namespace_of(const std::string& column) const {
+    return spec.name_space ? *spec.name_space : column;
+  }
+};
+
+struct LabelSpec {
+  LabelType type;
+  std::vector<std::string> columns;  // Empty for LabelKind::kNone.
+  std::optional<std::string> positive;
+};
+
+// Turns raw columns into a model's inputs, in training and in serving alike. Immutable; any thread
+// may use it.
+class Recipe {
+ public:
+  Recipe() = default;
+  Recipe(std::vector<Feature> features, LabelSpec label, std::vector<std::string> names);
+
+  // Matches `specs` to the model; an input with no entry reads the column of its own name. Throws
+  // InputError for an entry that the model lacks or cannot take. Transforms that learn from the
+  // data then need a RecipeFitter. With no specs, this serves a model that has no stored recipe.
+  static Recipe plan(const std::vector<ModelInput>& inputs, const FeatureSpecs& specs = {},
+                     LabelSpec label = {}, const std::vector<std::string>& names = {});
+
+  // Versioned. `from_json` throws InputError for a damaged recipe or a later version.
+  std::string to_json() const;
+  static Recipe from_json(std::string_view json);
+
+  const std::vector<Feature>& features() const { return features_; }
+  // Throws InputError if the recipe does not make `input`.
+  const Feature& feature(std::string_view input) const;
+  const LabelSpec& label() const { return label_; }
+  // The columns of files with no header; empty when files have one.
+  const std::vector<std::string>& names() const { return names_; }
+  // Those that `apply` reads, each once.
+  std::vector<std::string> columns() const;
+
+  // The recipe for these inputs alone.
+  Recipe restricted_to(const std::vector<std::string>& inputs) const;
+
+  // A tensor [rows, ...] for each input; it may share a column's bytes. These two throw RowError
+  // for a bad value, and InputError for a column that is absent or has the wrong width.
+  NamedTensors apply(const Columns& columns) const;
+  Tensor labels(const Columns& columns) const;
+
+ private:
+  std::vector<Feature> features_;
+  LabelSpec label_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace shoal
