@@ -5,3 +5,4 @@ shoal_library(test_support FOLDERS support PUBLIC shoal_common GTest::gmock_main
 target_compile_definitions(shoal_test_support PRIVATE SHOAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 shoal_test(common FOLDERS common LIBRARIES shoal_common)
+shoal_test(launch FOLDERS launch LIBRARIES shoal_job_file shoal_launch shoal_optimizer)

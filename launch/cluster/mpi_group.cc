@@ -1,0 +1,135 @@
+#include "launch/cluster/mpi_group.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+namespace shoal::launch {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// MPI has no descriptor to sleep on, so ranks look for messages this often.
+constexpr auto kPollInterval = 25ms;
+constexpr auto kGreetingPatience = 60s;
+constexpr auto kFarewellPatience = 5s;
+
+std::optional<Ranks::Message> receive_before(Ranks& ranks, Clock::time_point deadline) {
+  while (Clock::now() < deadline) {
+    if (auto message = ranks.receive()) return message;
+    std::this_thread::sleep_for(2ms);
+  }
+  return std::nullopt;
+}
+
+std::optional<int> number_in_environment(const char* name) {
+  const char* text = std::getenv(name);
+  if (text == nullptr) return std::nullopt;
+  return static_cast<int>(std::strtol(text, nullptr, 10));
+}
+
+}  // namespace
+
+std::optional<MpiLaunch> detect_mpirun() {
+  const std::optional<int> rank = number_in_environment("OMPI_COMM_WORLD_RANK");
+  if (!rank) return std::nullopt;
+  return MpiLaunch{.rank = *rank,
+                   .one_host = number_in_environment("OMPI_COMM_WORLD_SIZE") ==
+                               number_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE")};
+}
+
+std::unique_ptr<Ranks> open_ranks(const MpiLaunch& launch) {
+  if (launch.one_host) {
+    // Otherwise MPI listens on every interface. The user's own choice is kept.
+    ::setenv("OMPI_MCA_pml", "ob1", /*replace=*/0);
+    ::setenv("OMPI_MCA_btl", "self,sm", /*replace=*/0);
+  }
+  const Path program = std::filesystem::read_symlink("/proc/self/exe");
+  const Path path = program.parent_path().parent_path() / "lib/libshoal_mpi.so";
+  // MPI's own plug-ins need its symbols to be global.
+  void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  void* open = module != nullptr ? ::dlsym(module, "shoal_open_ranks") : nullptr;
+  if (open == nullptr) throw IoError("cannot load the MPI module: {}", ::dlerror());
+  return std::unique_ptr<Ranks>(reinterpret_cast<decltype(&shoal_open_ranks)>(open)());
+}
+
+// A rank sends its Site, then Events, and last an empty message once its children are gone.
+
+MpiGroup::MpiGroup(Ranks& ranks, ProcessGroup& local, const Site& own_site)
+    : ranks_(ranks), local_(local), sites_(ranks.size()) {
+  sites_[0] = own_site;
+  const auto deadline = Clock::now() + kGreetingPatience;
+  const auto first_silent = [&] { return std::ranges::find(sites_, "", &Site::host); };
+  while (first_silent() != sites_.end()) {
+    const auto message = receive_before(ranks_, deadline);
+    if (!message) {
+      throw TimeoutError("rank {} did not report to rank 0 within {} s",
+                         first_silent() - sites_.begin(), kGreetingPatience.count());
+    }
+    if (sites_[message->sender].host.empty()) {
+      sites_[message->sender] = decode<Site>(message->bytes);
+    } else {
+      early_events_.push_back(decode<Event>(message->bytes));
+    }
+  }
+}
+
+void MpiGroup::start(int site, const Task& task) {
+  if (site == 0) return local_.start(0, task);
+  ranks_.send(site, encode(Order{.kind = Order::Kind::kStart, .task = task}));
+}
+
+void MpiGroup::request_stop() {
+  local_.request_stop();
+  tell_all(Order::Kind::kStop);
+}
+
+std::optional<Event> MpiGroup::next_event(std::chrono::milliseconds patience) {
+  if (!early_events_.empty()) {
+    Event event = std::move(early_events_.front());
+    early_events_.erase(early_events_.begin());
+    return event;
+  }
+  if (const auto message = ranks_.receive()) return decode<Event>(message->bytes);
+  return local_.next_event(std::min(patience, kPollInterval));
+}
+
+void MpiGroup::end() {
+  if (std::exchange(ended_, true)) return;
+  tell_all(Order::Kind::kEnd);
+  local_.end();
+  const auto deadline = Clock::now() + kFarewellPatience;
+  for (int remaining = ranks_.size() - 1; remaining > 0;) {
+    const auto message = receive_before(ranks_, deadline);
+    if (!message) return;  // Finalizing would wait for the frozen rank. mpirun will kill it.
+    if (message->bytes.empty()) --remaining;
+  }
+  ranks_.finalize();
+}
+
+void MpiGroup::tell_all(Order::Kind kind) {
+  for (int rank = 1; rank < ranks_.size(); ++rank) ranks_.send(rank, encode(Order{.kind = kind}));
+}
+
+void follow_rank_zero(Ranks& ranks, ProcessGroup& local, const Site& own_site) {
+  ranks.send(0, encode(own_site));
+  while (true) {
+    if (const auto message = ranks.receive()) {
+      const auto order = decode<Order>(message->bytes);
+      if (order.kind == Order::Kind::kEnd) break;
+      if (order.kind == Order::Kind::kStart) local.start(0, order.task);
+      if (order.kind == Order::Kind::kStop) local.request_stop();
+    } else if (std::optional<Event> event = local.next_event(kPollInterval)) {
+      event->site = ranks.rank();
+      ranks.send(0, encode(*event));
+    }
+  }
+  local.end();
+  ranks.send(0, "");
+  ranks.finalize();
+}
+
+}  // namespace shoal::launch

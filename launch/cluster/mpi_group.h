@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "launch/mpi/ranks.h"
+#include "launch/process/process_group.h"
+
+namespace shoal::launch {
+
+// What mpirun says in the environment of each rank.
+struct MpiLaunch {
+  int rank = 0;
+  bool one_host = true;
+};
+
+// Empty when mpirun did not start this process.
+std::optional<MpiLaunch> detect_mpirun();
+
+// Loads the MPI module from ../lib beside the running program, and joins the other ranks.
+std::unique_ptr<Ranks> open_ranks(const MpiLaunch& launch);
+
+// Rank 0's view of a job under mpirun: site N is rank N, which must call `follow_rank_zero`.
+// `ranks` and `local` must outlive it.
+class MpiGroup final : public ProcessGroup {
+ public:
+  // Waits to hear from every rank. Throws TimeoutError.
+  MpiGroup(Ranks& ranks, ProcessGroup& local, const Site& own_site);
+  ~MpiGroup() override { end(); }
+
+  const std::vector<Site>& sites() const override { return sites_; }
+  void start(int site, const Task& task) override;
+  void request_stop() override;
+  std::optional<Event> next_event(std::chrono::milliseconds patience) override;
+  void end() override;
+
+ private:
+  void tell_all(Order::Kind kind);
+
+  Ranks& ranks_;
+  ProcessGroup& local_;
+  std::vector<Site> sites_;
+  std::vector<Event> early_events_;
+  bool ended_ = false;
+};
+
+// Runs rank 0's orders in `local` and passes its events back, until rank 0 ends the job.
+void follow_rank_zero(Ranks& ranks, ProcessGroup& local, const Site& own_site);
+
+}  // namespace shoal::launch

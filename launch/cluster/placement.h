@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "launch/process/messages.h"
+
+namespace shoal::launch {
+
+// Where a server or worker runs, and with how many threads.
+struct Seat {
+  Role role = Role::kWorker;
+  int rank = 0;
+  int site = 0;
+  int threads = 1;
+  bool spin = false;  // See Task.
+};
+
+// Returns the servers, then the workers, each in rank order. A single site takes them all.
+// Otherwise there must be one site for each: the servers are dealt out over the hosts, and site 0
+// is worker 0.
+std::vector<Seat> place_roles(std::span<const Site> sites, const ClusterConfig& cluster);
+
+bool on_one_host(std::span<const Site> sites);
+
+}  // namespace shoal::launch

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "launch/process/descriptor.h"
+#include "launch/process/messages.h"
+
+namespace shoal::launch {
+
+// Keeps other jobs on this host out of a run folder, until destruction or the process's death.
+// Creates the folder if need be, and removes it again if it is still empty at the end.
+class RunLock {
+ public:
+  // Throws InputError if the folder cannot be made or another job holds it.
+  explicit RunLock(const Path& folder);
+  RunLock(const RunLock&) = delete;
+  RunLock& operator=(const RunLock&) = delete;
+  ~RunLock() { remove_empty_folders(); }
+
+ private:
+  void remove_empty_folders();
+
+  std::vector<Path> created_;  // Innermost first.
+  Descriptor lock_;
+};
+
+Path cluster_file(const Path& run_folder);
+void write_cluster_file(const Path& run_folder, std::string_view address,
+                        std::span<const Process> processes);
+
+}  // namespace shoal::launch

@@ -1,0 +1,80 @@
+#include "launch/commands/child.h"
+
+#include <sys/prctl.h>
+
+#include <atomic>
+#include <memory>
+
+#include "launch/job/job_file.h"
+#include "launch/process/reporter.h"
+#include "launch/process/signals.h"
+#include "ps/coordinator/run.h"
+#include "ps/server/run.h"
+#include "trainer/train.h"
+
+namespace shoal::launch {
+namespace {
+
+void work(const Job& job, const Task& task) {
+  const auto stop = std::make_shared<std::atomic<bool>>(false);
+  on_stop_signal([stop](int /*signal*/) { *stop = true; });
+  StepReporter steps;
+  const TrainingEnd end =
+      run_worker(job, {.coordinator_address = task.coordinator_address,
+                       .rank = task.rank,
+                       .threads = task.threads,
+                       .stop_requested = stop.get(),
+                       .log = reporting_log(),
+                       .on_step = [&](const StepProgress& step) { steps.add(step); },
+                       .on_evaluation =
+                           [&](const Evaluation& evaluation) {
+                             steps.flush();
+                             report({.kind = Event::Kind::kEvaluation, .evaluation = evaluation});
+                           }});
+  steps.flush();
+  if (end == TrainingEnd::kStopped) report({.kind = Event::Kind::kStopped});
+}
+
+// The stop signals arrive blocked, and only a worker takes them. So one sent to the whole process
+// group leaves the servers up for the last checkpoint.
+void perform(const Task& task) {
+  const Job job = parse_job(task.job);
+  switch (task.role) {
+    case Role::kPrepare:
+      return prepare_run(job, task.resume, reporting_log());
+    case Role::kCoordinator:
+      return ps::run_coordinator({.listen_address = task.listen_address,
+                                  .workers = job.cluster.workers,
+                                  .servers = job.cluster.servers,
+                                  .timeout = job.cluster.timeout,
+                                  .on_listening = [](const std::string& address) {
+                                    report({.kind = Event::Kind::kListening, .text = address});
+                                  }});
+    case Role::kServer:
+      return ps::run_server({.coordinator_address = task.coordinator_address,
+                             .rank = task.rank,
+                             .listen_address = task.listen_address,
+                             .threads = task.threads,
+                             .timeout = job.cluster.timeout});
+    case Role::kWorker:
+      return work(job, task);
+    case Role::kFinish:
+      return finish_run(job, reporting_log());
+  }
+}
+
+}  // namespace
+
+int child_command() {
+  ::prctl(PR_SET_NAME, "shoal");  // Otherwise `top` shows "exe".
+  const Task task = receive_task();
+  try {
+    perform(task);
+    return 0;
+  } catch (const std::exception& error) {
+    report(failure_event(error));
+    return 1;
+  }
+}
+
+}  // namespace shoal::launch

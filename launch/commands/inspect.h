@@ -1,0 +1,15 @@
+#pragma once
+
+#include "common/file.h"
+
+namespace shoal::launch {
+
+struct InspectOptions {
+  Path model;  // A model file or a run folder.
+  bool json = false;
+};
+
+// `shoal inspect`. Throws Error.
+void inspect_command(const InspectOptions& options);
+
+}  // namespace shoal::launch

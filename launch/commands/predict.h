@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+
+namespace shoal::launch {
+
+struct PredictOptions {
+  Path model;                  // A model file or a run folder.
+  Path data;                   // A file, glob or folder.
+  std::optional<Path> output;  // Unset: stdout.
+  std::vector<std::string> fetch;
+  std::vector<std::string> keep;
+  std::optional<Path> features;
+};
+
+// `shoal predict`. Throws Error.
+void predict_command(const PredictOptions& options);
+
+}  // namespace shoal::launch

@@ -1,0 +1,95 @@
+#include "launch/commands/train.h"
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "launch/cluster/conductor.h"
+#include "launch/cluster/mpi_group.h"
+#include "launch/commands/child.h"
+#include "launch/job/job_file.h"
+#include "launch/process/signals.h"
+#include "launch/process/supervisor.h"
+
+namespace shoal::launch {
+namespace {
+
+std::vector<Setting> settings_of(const TrainOptions& options) {
+  std::vector<Setting> settings;
+  for (const std::string& text : options.settings) settings.push_back({"--set " + text, text});
+  if (options.workers) {
+    settings.push_back({"--workers", fmt::format("cluster.workers={}", *options.workers)});
+  }
+  if (options.servers) {
+    settings.push_back({"--servers", fmt::format("cluster.servers={}", *options.servers)});
+  }
+  if (options.output) {
+    settings.push_back({"--output", "output.dir=" + *options.output, /*literal=*/true});
+  }
+  return settings;
+}
+
+JobPlan plan_job(const TrainOptions& options) {
+  JobPlan plan{.source = read_job_source(options.job, settings_of(options)),
+               .resume = options.resume};
+  plan.job = parse_job(plan.source);
+  if (const char* folder = std::getenv("TMPDIR")) plan.temporary_folder = folder;
+  return plan;
+}
+
+// Every rank that is not a server is a worker.
+void fit_to_ranks(const TrainOptions& options, int ranks, JobPlan& plan) {
+  const int servers = plan.job.cluster.servers;
+  const int workers = ranks - servers;
+  if (workers < 1) {
+    throw InputError(
+        "too few ranks: {} for the servers and 1 for a worker need mpirun -n {}, got {}", servers,
+        servers + 1, ranks);
+  }
+  if (options.workers && *options.workers != workers) {
+    throw InputError("--workers {} conflicts with mpirun -n {}, which leaves {} beside the servers",
+                     *options.workers, ranks, workers);
+  }
+  plan.source.settings.push_back({"mpirun -n", fmt::format("cluster.workers={}", workers)});
+  plan.job = parse_job(plan.source);
+}
+
+int run_job(const JobPlan& plan, ProcessGroup& group) {
+  Progress progress = Progress::on_stderr();
+  const JobEnd end = conduct(plan, group, progress);
+  if (end.signal != 0) {
+    progress.print(end.saved ? "stopped with a checkpoint saved: to continue, run the same command "
+                               "with --resume"
+                             : "stopped with no new checkpoint: to continue from the last one, if "
+                               "any, run the same command with --resume");
+    return exit_code_after(end.signal);
+  }
+  std::string result = end.evaluation ? fmt::format("{}\n", describe(*end.evaluation)) : "";
+  result += fmt::format("model: {}\n", (plan.job.output.dir / "model.onnx").string());
+  std::fputs(result.c_str(), stdout);
+  return 0;
+}
+
+}  // namespace
+
+int train_command(const TrainOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  // /proc/self/exe stays this build even if the file is replaced while the job runs.
+  Supervisor supervisor("/proc/self/exe", {program_invocation_name, kChildCommand});
+  const std::optional<MpiLaunch> mpirun = detect_mpirun();
+  if (!mpirun) return run_job(plan_job(options), supervisor);
+
+  const std::unique_ptr<Ranks> ranks = open_ranks(*mpirun);
+  Site site = supervisor.sites().front();
+  if (!mpirun->one_host) site.ip = host_ip();
+  if (ranks->rank() != 0) {
+    follow_rank_zero(*ranks, supervisor, site);
+    return 0;
+  }
+  MpiGroup group(*ranks, supervisor, site);
+  JobPlan plan = plan_job(options);
+  fit_to_ranks(options, ranks->size(), plan);
+  return run_job(plan, group);
+}
+
+}  // namespace shoal::launch

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace shoal::launch {
+
+struct TrainOptions {
+  std::string job;
+  std::optional<int> workers;
+  std::optional<int> servers;
+  std::optional<std::string> output;
+  std::vector<std::string> settings;  // KEY=VALUE
+  bool resume = false;
+};
+
+// `shoal train`, by itself or as one rank of mpirun. Returns the exit code, or throws Error. Ranks
+// other than 0 leave both to rank 0. Call it before any thread starts.
+int train_command(const TrainOptions& options);
+
+}  // namespace shoal::launch

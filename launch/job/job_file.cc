@@ -1,0 +1,298 @@
+#include "launch/job/job_file.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "common/error.h"
+#include "launch/job/document.h"
+
+namespace shoal::launch {
+namespace {
+
+using Type = Value::Type;
+
+constexpr uint64_t kMaxFileBytes = 4 << 20;
+constexpr int kMaxWorkers = 512;
+constexpr int kMaxServers = 256;
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxTimeoutSeconds = 1'000'000;
+
+// The last part keeps its name even if it is a link, because its extension tells the format.
+Path resolve(const Path& folder, const Path& path) {
+  const Path joined = folder / path;
+  const Path name = joined.filename();
+  const bool named = !name.empty() && name != "." && name != "..";
+  std::error_code error;
+  Path resolved = std::filesystem::weakly_canonical(named ? joined.parent_path() : joined, error);
+  if (error) return joined;
+  if (named) return resolved / name;
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+// What relative paths start from.
+struct Folders {
+  Path job;
+  Path current;
+
+  Path path(const Value& value) const {
+    return resolve(value.setting > 0 ? current : job, value.non_empty_text());
+  }
+  std::vector<Path> paths(const Value& value) const {
+    std::vector<Path> result;
+    for (const Value& item : value.one_or_more()) result.push_back(path(item));
+    return result;
+  }
+};
+
+std::vector<std::string> texts(const Value& value) {
+  std::vector<std::string> result;
+  for (const Value& item : value.one_or_more()) result.push_back(item.text());
+  return result;
+}
+
+std::vector<double> numbers(const Value& value) {
+  std::vector<double> result;
+  for (const Value& item : value.list()) result.push_back(item.number());
+  return result;
+}
+
+// Runs another part's check of `table`. Its error gains the place of the item that it names.
+template <typename Check>
+auto checked_at(const Value& table, const Check& check) {
+  try {
+    return check();
+  } catch (const InputError& error) {
+    const std::string_view message = error.what();
+    const auto named = std::ranges::find_if(table.items, [&](const Value& item) {
+      return message.starts_with(item.key) ||
+             message.find(fmt::format("'{}'", item.name)) != std::string_view::npos;
+    });
+    const Value& culprit = named != table.items.end() ? *named : table;
+    if (message.starts_with("data.")) throw InputError("{}: {}", culprit.place, message);
+    culprit.fail(message);
+  }
+}
+
+ModelConfig read_model(const Value& table, const Folders& folders) {
+  table.expect_keys({"path", "output"});
+  ModelConfig model{.path = folders.path(table.require("path"))};
+  if (const Value* value = table.find("output")) model.output = value->non_empty_text();
+  return model;
+}
+
+FeatureSpec read_feature(const Value& table) {
+  table.expect_keys({"columns", "transform", "missing", "clip", "namespace", "split", "length",
+                     "factor", "boundaries", "buckets"});
+  FeatureSpec spec;
+  if (const Value* value = table.find("columns")) spec.columns = texts(*value);
+  if (const Value* value = table.find("transform")) {
+    const std::string& name = value->text();
+    spec.transform = checked_at(*value, [&] { return parse_transform(name); });
+  }
+  if (const Value* value = table.find("missing")) spec.missing = value->finite_number();
+  if (const Value* value = table.find("clip")) {
+    const std::vector<double> ends = numbers(*value);
+    if (ends.size() != 2) value->fail("must be two numbers, such as [0, inf]");
+    spec.clip = {ends[0], ends[1]};
+  }
+  if (const Value* value = table.find("namespace")) spec.name_space = value->text();
+  if (const Value* value = table.find("split")) spec.split = value->text();
+  if (const Value* value = table.find("length")) spec.length = value->integer(1);
+  if (const Value* value = table.find("factor")) spec.factor = value->finite_number();
+  if (const Value* value = table.find("boundaries")) spec.boundaries = numbers(*value);
+  if (const Value* value = table.find("buckets")) spec.buckets = value->integer(1);
+  checked_at(table, [&] { check_feature_spec(table.name, spec); });
+  return spec;
+}
+
+std::string label_text(const Value& value) {
+  if (value.type == Type::kText || !value.text_value.empty()) return value.text_value;
+  if (value.type == Type::kFlag) return fmt::to_string(value.flag());
+  if (value.type == Type::kInteger) return fmt::to_string(value.integer_value);
+  if (value.type == Type::kNumber) return fmt::to_string(value.finite_number());
+  value.fail_expecting("text or a number");
+}
+
+DataConfig read_data(const Value& table, const Folders& folders) {
+  table.expect_keys(
+      {"train", "eval", "holdout", "label", "positive", "shuffle", "names", "inputs"});
+  DataConfig data{.train = folders.paths(table.require("train"))};
+  if (const Value* value = table.find("eval")) data.eval = folders.paths(*value);
+  if (const Value* value = table.find("holdout")) data.holdout = value->finite_number();
+  if (const Value* value = table.find("label")) data.label = value->non_empty_text();
+  if (const Value* value = table.find("positive")) data.positive = label_text(*value);
+  if (const Value* value = table.find("shuffle")) data.shuffle = value->flag();
+  if (const Value* value = table.find("names")) data.names = texts(*value);
+  if (const Value* inputs = table.find("inputs")) {
+    for (const Value& input : inputs->table()) data.inputs[input.name] = read_feature(input);
+  }
+  checked_at(table, [&] { check_data_config(data); });
+  return data;
+}
+
+OptimizerConfig read_optimizer(const Value& table) {
+  if (table.type != Type::kTable) table.fail_expecting(R"(like { name = "adam", lr = 0.001 })");
+  const Value& name = table.require("name");
+  name.choice({"sgd", "adagrad", "adam", "adamw"}, {"ftrl", "rmsprop", "rowwise_adagrad", "lamb"});
+  OptimizerOptions options;
+  for (const Value& option : table.items) {
+    if (&option == &name) continue;
+    if (option.type == Type::kFlag) {
+      options[option.name] = option.flag();
+    } else if (option.type == Type::kList) {
+      options[option.name] = numbers(option);
+    } else {
+      options[option.name] = option.number();
+    }
+  }
+  return checked_at(table, [&] { return make_optimizer(name.text(), options); });
+}
+
+void read_duration(const Value& table, TrainConfig& train) {
+  const Value* epochs = table.find("epochs");
+  const Value* steps = table.find("steps");
+  if (epochs != nullptr && steps != nullptr) {
+    if ((epochs->setting > 0) == (steps->setting > 0)) {
+      steps->fail("cannot be given together with train.epochs");
+    }
+    (epochs->setting > 0 ? steps : epochs) = nullptr;
+  }
+  if (epochs != nullptr) train.epochs = epochs->integer(1, INT32_MAX);
+  if (steps != nullptr) train.steps = steps->integer(1);
+}
+
+TrainConfig read_train(const Value& table) {
+  table.expect_keys({"loss", "optimizer", "batch_size", "epochs", "steps", "seed", "eval_every",
+                     "on_non_finite", "staleness", "sync"},
+                    {"group_size", "losses"});
+  // In the order of Loss.
+  TrainConfig train{.loss = static_cast<Loss>(table.require("loss").choice(
+                        {"binary_cross_entropy", "cross_entropy", "mse", "mae", "huber", "graph"})),
+                    .optimizer = make_optimizer("sgd")};
+  if (const Value* value = table.find("optimizer")) train.optimizer = read_optimizer(*value);
+  if (const Value* value = table.find("batch_size"))
+    train.batch_size = value->integer(1, INT32_MAX);
+  read_duration(table, train);
+  if (const Value* value = table.find("seed")) train.seed = value->integer(0);
+  if (const Value* value = table.find("eval_every")) train.eval_every = value->integer(1);
+  if (const Value* value = table.find("on_non_finite")) {
+    train.skip_non_finite = value->choice({"stop", "skip"}) == 1;
+  }
+  if (const Value* value = table.find("staleness")) {
+    if (value->text_value == "unbounded" || value->integer(0) > 0) {
+      value->fail_as_unavailable("a value other than 0");
+    }
+  }
+  if (const Value* value = table.find("sync")) value->choice({"ps"}, {"allreduce"});
+  return train;
+}
+
+ps::RowInit read_init(const Value& table) {
+  if (table.type != Type::kTable) table.fail_expecting(R"(like { name = "normal", std = 0.01 })");
+  const auto number = [&](std::string_view name, double fallback) {
+    const Value* value = table.find(name);
+    return value != nullptr ? value->finite_number() : fallback;
+  };
+  // The defaults are those of torch.nn.init.
+  const size_t kind = table.require("name").choice({"normal", "uniform", "constant"});
+  if (kind == 0) {
+    table.expect_keys({"name", "mean", "std"});
+    if (number("std", 1) < 0) table.require("std").fail_expecting("at least 0");
+    return ps::RowInit::normal(number("mean", 0), number("std", 1));
+  }
+  if (kind == 1) {
+    table.expect_keys({"name", "low", "high"});
+    if (number("low", 0) > number("high", 1)) table.fail("low must not be above high");
+    return ps::RowInit::uniform(number("low", 0), number("high", 1));
+  }
+  table.expect_keys({"name", "value"});
+  return ps::RowInit::constant(number("value", 0));
+}
+
+ParameterOverride read_parameter(const Value& table) {
+  for (const Value& item : table.table()) {
+    if (item.type == Type::kTable && item.name != "optimizer" && item.name != "init" &&
+        item.find("name") == nullptr) {
+      item.fail(fmt::format(R"(unknown key; a name with dots needs quotes: [parameters."{}.{}"])",
+                            table.name, item.name));
+    }
+  }
+  table.expect_keys({"kind", "optimizer", "init", "padding_idx"});
+  ParameterOverride parameter{.pattern = table.name};
+  if (const Value* value = table.find("kind")) {
+    // In the order of ParameterRole.
+    parameter.kind = static_cast<ParameterRole>(value->choice({"dense", "table", "frozen"}));
+  }
+  if (const Value* value = table.find("optimizer")) parameter.optimizer = read_optimizer(*value);
+  if (const Value* value = table.find("init")) parameter.init = read_init(*value);
+  if (const Value* value = table.find("padding_idx")) parameter.padding_idx = value->integer(0);
+  return parameter;
+}
+
+ClusterConfig read_cluster(const Value& table) {
+  table.expect_keys({"workers", "servers", "threads", "timeout", "replicas", "device"});
+  const auto count = [](const Value& value, int most) {
+    return static_cast<int>(value.integer(1, most));
+  };
+  ClusterConfig cluster;
+  if (const Value* value = table.find("workers")) cluster.workers = count(*value, kMaxWorkers);
+  if (const Value* value = table.find("servers")) cluster.servers = count(*value, kMaxServers);
+  if (const Value* value = table.find("threads")) cluster.threads = count(*value, kMaxThreads);
+  if (const Value* value = table.find("timeout")) {
+    cluster.timeout = std::chrono::seconds(count(*value, kMaxTimeoutSeconds));
+  }
+  if (const Value* value = table.find("replicas"); value != nullptr && value->integer(1) != 1) {
+    value->fail_as_unavailable("a value other than 1");
+  }
+  if (const Value* value = table.find("device"); value != nullptr && value->text() != "cpu") {
+    value->fail_as_unavailable(R"(a device other than "cpu")");
+  }
+  return cluster;
+}
+
+void read_output(const Value& table, const Folders& folders, OutputConfig& output) {
+  table.expect_keys({"dir", "checkpoint_every", "log_every"}, {"publish_every"});
+  if (const Value* value = table.find("dir")) output.dir = folders.path(*value);
+  if (const Value* value = table.find("checkpoint_every")) {
+    output.checkpoint_every = value->integer(1);
+  }
+  if (const Value* value = table.find("log_every")) output.log_every = value->integer(1);
+}
+
+}  // namespace
+
+JobSource read_job_source(const std::string& path, std::vector<Setting> settings) {
+  if (File::open(path).size() > kMaxFileBytes) {
+    throw InputError("{} is not a job file: it is larger than {} MiB", path, kMaxFileBytes >> 20);
+  }
+  return {.path = path,
+          .text = read_file(path),
+          .current_folder = std::filesystem::current_path(),
+          .settings = std::move(settings)};
+}
+
+Job parse_job(const JobSource& source) {
+  const Value top = parse_document(source);
+  top.expect_keys({"model", "data", "train", "parameters", "cluster", "output"});
+  Job job{.path = resolve(source.current_folder, source.path)};
+  const Folders folders{.job = job.path.parent_path(), .current = source.current_folder};
+  // An absent table reads as an empty one, so the message names the key that is needed.
+  const auto section = [&](const std::string& name) {
+    const Value* table = top.find(name);
+    return table != nullptr ? *table : Value{.key = name, .place = top.place};
+  };
+
+  job.model = read_model(section("model"), folders);
+  const Value data = section("data");
+  job.data = read_data(data, folders);
+  job.train = read_train(section("train"));
+  if (job.train.loss != Loss::kGraph) data.require("label");
+  const Value parameters = section("parameters");
+  for (const Value& table : parameters.table()) job.parameters.push_back(read_parameter(table));
+  job.cluster = read_cluster(section("cluster"));
+  job.output.dir = folders.job / "runs" / job.path.stem();
+  read_output(section("output"), folders, job.output);
+  return job;
+}
+
+}  // namespace shoal::launch

@@ -1,0 +1,200 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "common/error.h"
+#include "launch/cluster/mpi_group.h"
+#include "launch/commands/child.h"
+#include "launch/commands/export.h"
+#include "launch/commands/inspect.h"
+#include "launch/commands/predict.h"
+#include "launch/commands/run.h"
+#include "launch/commands/train.h"
+#include "launch/process/cleanup.h"
+#include "launch/process/signals.h"
+
+namespace shoal::launch {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongInput = 2;
+
+[[noreturn]] void refuse(std::string_view what) {
+  throw InputError("{} is not available in this version", what);
+}
+
+// One value each time it is given, so that it never swallows a positional argument.
+void add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                  const std::string& type, const std::string& help) {
+  command.add_option(flag, values, help + " (repeatable)")
+      ->type_name(type)
+      ->allow_extra_args(false);
+}
+
+void add_fixed(CLI::App& command, const std::string& flag, const std::string& only) {
+  const auto check = [=](const std::string& value) {
+    if (value != only) refuse(fmt::format("{} {}", flag, value));
+  };
+  command.add_option_function<std::string>(flag, check, "Only this value is available")
+      ->type_name(only);
+}
+
+void add_unavailable(CLI::App& command, const std::string& flag) {
+  command.add_option_function<std::string>(flag, [=](const std::string&) { refuse(flag); })
+      ->trigger_on_parse()
+      ->group("");
+}
+
+CLI::App* add_train(CLI::App& app, TrainOptions& options) {
+  CLI::App& command = *app.add_subcommand("train", "Train a model as a job file describes");
+  command.add_option("JOB", options.job, "The job file")->type_name("")->required();
+  command.add_option("--workers", options.workers, "Worker processes")->type_name("N");
+  command.add_option("--servers", options.servers, "Parameter server processes")->type_name("N");
+  command.add_option("-o,--output", options.output, "The run folder")->type_name("DIR");
+  add_repeated(command, "--set", options.settings, "KEY=VALUE", "Replace a key of the job file");
+  command.add_flag("--resume", options.resume, "Continue from the run's latest checkpoint");
+  add_fixed(command, "--device", "cpu");
+  add_fixed(command, "--replicas", "1");
+  add_unavailable(command, "--warm-start");
+  return &command;
+}
+
+void add_model(CLI::App& command, Path& model) {
+  command.add_option("MODEL", model, "A model file or a run folder")->type_name("")->required();
+}
+
+CLI::App* add_predict(CLI::App& app, PredictOptions& options) {
+  CLI::App& command = *app.add_subcommand("predict", "Score raw rows with a trained model");
+  add_model(command, options.model);
+  command.add_option("DATA", options.data, "The rows to score")->type_name("")->required();
+  command.add_option("-o,--output", options.output, "The CSV file to write, in place of stdout")
+      ->type_name("FILE");
+  add_repeated(command, "--fetch", options.fetch, "OUTPUT", "Write this output");
+  add_repeated(command, "--keep", options.keep, "COLUMN", "Copy this column of DATA");
+  command.add_option("--features", options.features, "Also write the transformed inputs")
+      ->type_name("OUT.npz");
+  return &command;
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App& command = *app.add_subcommand("run", "Run a model on tensors");
+  add_model(command, options.model);
+  command.add_option("--inputs", options.inputs, "The input tensors, by name")->type_name("IN.npz");
+  add_repeated(command, "--fetch", options.fetch, "NAME", "Write this tensor");
+  add_fixed(command, "--device", "cpu");
+  command.add_option("-o,--output", options.output, "The file to write")
+      ->type_name("OUT.npz")
+      ->required();
+  return &command;
+}
+
+CLI::App* add_inspect(CLI::App& app, InspectOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Show a model's inputs, outputs, ops and parameters");
+  add_model(command, options.model);
+  command.add_flag("--json", options.json, "Print JSON");
+  return &command;
+}
+
+CLI::App* add_export(CLI::App& app, ExportOptions& options) {
+  CLI::App& command = *app.add_subcommand("export", "Write a model as ONNX or safetensors");
+  add_model(command, options.model);
+  command.add_option("-o,--output", options.output, "FILE.onnx or FILE.safetensors")
+      ->type_name("FILE")
+      ->required();
+  add_repeated(command, "--fetch", options.fetch, "OUTPUT", "Keep what this output needs");
+  add_unavailable(command, "--repository");
+  return &command;
+}
+
+void check_command_name(const CLI::App& app, const std::string& name) {
+  for (const char* later : {"serve", "status", "coordinator", "server", "worker"}) {
+    if (name == later) refuse("shoal " + name);
+  }
+  if (!name.starts_with('-') && app.get_subcommand_no_throw(name) == nullptr) {
+    throw InputError("unknown command '{}': see shoal --help", name);
+  }
+}
+
+// A signal ends the command at once, and takes its half-written `outputs` with it.
+void exit_on_signal(std::vector<Path> outputs) {
+  on_stop_signal([outputs = std::move(outputs)](int signal) {
+    for (const Path& output : outputs) {
+      remove_partial_files((Path(".") / output).parent_path(), ::getpid());
+    }
+    ::_exit(exit_code_after(signal));
+  });
+}
+
+// All ranks of `mpirun shoal train` meet the same wrong command. If another failed first, mpirun
+// could kill rank 0 before it has printed the one message.
+bool rank_zero_reports(int argc, char** argv) {
+  return argc > 1 && std::string_view(argv[1]) == "train" &&
+         detect_mpirun().value_or(MpiLaunch{}).rank != 0;
+}
+
+int dispatch(int argc, char** argv) {
+  const std::string name = argc > 1 ? argv[1] : "";
+  if (name == kChildCommand) return child_command();
+
+  CLI::App app("Shoal trains ONNX models on a parameter-server cluster and runs them.", "shoal");
+  app.set_version_flag("--version", "shoal " SHOAL_VERSION);
+  app.require_subcommand(1);
+  TrainOptions train;
+  PredictOptions predict;
+  RunOptions run;
+  InspectOptions inspect;
+  ExportOptions exported;
+  int code = 0;
+  add_train(app, train)->callback([&] { code = train_command(train); });
+  add_predict(app, predict)->callback([&] {
+    exit_on_signal({predict.output.value_or(""), predict.features.value_or("")});
+    predict_command(predict);
+  });
+  add_run(app, run)->callback([&] {
+    exit_on_signal({run.output});
+    run_command(run);
+  });
+  add_inspect(app, inspect)->callback([&] {
+    exit_on_signal({});
+    inspect_command(inspect);
+  });
+  add_export(app, exported)->callback([&] {
+    exit_on_signal({exported.output});
+    export_command(exported);
+  });
+
+  if (argc < 2) throw InputError("a command is required: see shoal --help");
+  check_command_name(app, name);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}: see shoal {}--help", error.what(),
+                     name.starts_with('-') ? "" : name + " ");
+  }
+  if (std::fflush(stdout) != 0) throw IoError("cannot write to stdout: {}", last_system_error());
+  return code;
+}
+
+}  // namespace
+}  // namespace shoal::launch
+
+int main(int argc, char** argv) {
+  using namespace shoal::launch;
+  // A write past the file size limit then fails like any other. Children inherit this.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    Event failure = failure_event(error);
+    if (failure.fault == Fault::kInput && rank_zero_reports(argc, argv)) return 0;
+    std::ranges::replace(failure.text, '\n', ' ');
+    std::fputs(fmt::format("error: {}\n", failure.text).c_str(), stderr);
+    return failure.fault == Fault::kInput ? kWrongInput : kFailure;
+  }
+}

@@ -1,0 +1,201 @@
+#include "launch/cluster/conductor.h"
+
+#include <csignal>
+#include <deque>
+#include <thread>
+
+#include "launch/cluster/run_folder.h"
+#include "tests/support/files.h"
+#include "tests/support/matchers.h"
+
+namespace shoal::launch {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+using testing::FailsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using Kind = Event::Kind;
+
+const Process kCoordinator{Role::kCoordinator, 0, "node", 110};
+const Process kServer{Role::kServer, 0, "node", 120};
+const Process kWorker0{Role::kWorker, 0, "node", 130};
+const Process kWorker1{Role::kWorker, 1, "node", 131};
+
+// Preparing, finishing and listening happen by themselves. The rest follows `script`, one entry
+// each time that the conductor has nothing left to read.
+class ConductorTest : public ::testing::Test, public ProcessGroup {
+ protected:
+  const std::vector<Site>& sites() const override { return hosts; }
+
+  void start(int /*site*/, const Task& task) override {
+    tasks.push_back(task);
+    const Process process{task.role, task.rank, "node",
+                          100 + 10 * static_cast<int>(task.role) + task.rank};
+    events.push_back({.kind = Kind::kStarted, .process = process});
+    if (task.role == slow_role) return;
+    if (task.role == Role::kPrepare || task.role == Role::kFinish) leave(process);
+    if (task.role == Role::kCoordinator) {
+      events.push_back({.kind = Kind::kListening, .process = process, .text = task.listen_address});
+    }
+  }
+
+  void request_stop() override { ++stop_requests; }
+  void end() override { ended = true; }
+
+  std::optional<Event> next_event(std::chrono::milliseconds /*patience*/) override {
+    if (events.empty() && played < script.size()) script[played++]();
+    if (events.empty()) {
+      std::this_thread::sleep_for(10ms);
+      return std::nullopt;
+    }
+    const Event event = events.front();
+    events.pop_front();
+    return event;
+  }
+
+  void leave(const Process& process, int code = 0, int signal = 0) {
+    events.push_back({.kind = Kind::kExited, .process = process, .code = code, .signal = signal});
+  }
+  void all_leave() {
+    for (const Process& process : {kWorker1, kWorker0, kServer, kCoordinator}) leave(process);
+  }
+  void fail(const Process& process, const std::exception& error) {
+    events.push_back(failure_event(error));
+    events.back().process = process;
+    leave(process, 1);
+  }
+  void signal(int number, int site = 0) {
+    events.push_back({.kind = Kind::kSignal, .site = site, .signal = number});
+  }
+
+  JobEnd run() {
+    Progress progress([](std::string_view) {});
+    return conduct({.job{.cluster{.workers = 2, .timeout = 1s}, .output{.dir = run_folder}}}, *this,
+                   progress);
+  }
+  auto running() {
+    return [this] { run(); };
+  }
+
+  testing::TemporaryFolder folder;
+  Path run_folder = folder / "runs/a";
+  std::vector<Site> hosts{{.host = "node", .cpus = {0, 1}}};
+  std::optional<Role> slow_role;
+  std::vector<std::function<void()>> script;
+  size_t played = 0;
+  std::deque<Event> events;
+  std::vector<Task> tasks;
+  int stop_requests = 0;
+  bool ended = false;
+};
+
+TEST_F(ConductorTest, RunsThePhasesAndKeepsTheClusterFileCurrent) {
+  Path socket;
+  script = {[&] {
+              socket = tasks.back().coordinator_address.substr(std::size("ipc://") - 1);
+              EXPECT_TRUE(std::filesystem::exists(socket.parent_path()));
+              EXPECT_THAT(read_file(cluster_file(run_folder)), HasSubstr("\"pid\": 131"));
+              events.push_back({.kind = Kind::kEvaluation, .evaluation{.step = 5}});
+              leave(kWorker1);
+            },
+            [&] {
+              EXPECT_THAT(read_file(cluster_file(run_folder)), Not(HasSubstr("\"pid\": 131")));
+              for (const Process& process : {kWorker0, kServer, kCoordinator}) leave(process);
+            }};
+  const JobEnd end = run();
+  EXPECT_EQ(end.signal, 0);
+  EXPECT_EQ(end.evaluation.value().step, 5);
+  std::vector<Role> roles(tasks.size());
+  std::ranges::transform(tasks, roles.begin(), &Task::role);
+  EXPECT_THAT(roles, ElementsAre(Role::kPrepare, Role::kCoordinator, Role::kServer, Role::kWorker,
+                                 Role::kWorker, Role::kFinish));
+  EXPECT_FALSE(std::filesystem::exists(cluster_file(run_folder)));
+  EXPECT_FALSE(std::filesystem::exists(socket.parent_path()));
+}
+
+TEST_F(ConductorTest, UsesTcpAcrossHosts) {
+  hosts = {{"a", "127.0.0.2", {0}}, {"b", "127.0.0.3", {0}}, {"b", "127.0.0.3", {1}}};
+  script = {[&] { all_leave(); }};
+  run();
+  EXPECT_EQ(tasks[1].listen_address, "tcp://127.0.0.2:0");
+  EXPECT_EQ(tasks[2].listen_address, "tcp://127.0.0.3:0");
+}
+
+TEST_F(ConductorTest, ARefusedJobLeavesNoFolder) {
+  slow_role = Role::kPrepare;
+  script = {[&] { fail({Role::kPrepare, 0, "node", 100}, InputError("no such column")); }};
+  EXPECT_THAT(running(), FailsWith("no such column"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST_F(ConductorTest, ASecondJobIsRefusedAndTouchesNothing) {
+  const RunLock first(run_folder);
+  write_cluster_file(run_folder, "first", {});
+  EXPECT_THAT(running(), FailsWith("runs/a", "in use by another job"));
+  EXPECT_TRUE(std::filesystem::exists(cluster_file(run_folder)));
+}
+
+TEST_F(ConductorTest, ReportsTheRootCauseEvenIfItComesLast) {
+  script = {[&] { fail(kWorker0, PeerError("worker 1 left")); },
+            [&] { fail(kWorker1, InputError("train.csv:7: not a number")); }};
+  EXPECT_THAT(running(),
+              ::testing::ThrowsMessage<InputError>(::testing::StrEq("train.csv:7: not a number")));
+  EXPECT_TRUE(ended);
+}
+
+TEST_F(ConductorTest, NamesADeadProcess) {
+  script = {[&] { fail(kWorker0, TimeoutError("no reply")); }, [&] { leave(kServer, 0, SIGSEGV); }};
+  EXPECT_THAT(running(), FailsWith<Error>("server 0 (pid 120 on node)", "signal 11 (SIGSEGV)"));
+}
+
+TEST_F(ConductorTest, DoesNotWaitForEverForABetterCause) {
+  script = {[&] { fail(kWorker0, TimeoutError("no reply from server 0")); }};
+  EXPECT_THAT(running(), FailsWith<Error>("worker 0 (pid 130 on node): no reply from server 0"));
+}
+
+TEST_F(ConductorTest, NamesAServerThatNeverExits) {
+  script = {[&] {
+    for (const Process& process : {kWorker0, kWorker1, kCoordinator}) leave(process);
+  }};
+  EXPECT_THAT(running(), FailsWith<TimeoutError>("server 0 (pid 120 on node)"));
+}
+
+TEST_F(ConductorTest, OneSignalOnEveryRankStopsInGoodOrder) {
+  script = {[&] { signal(SIGINT); },
+            [&] {
+              std::this_thread::sleep_for(150ms);
+              signal(SIGINT, 1);
+            },
+            [&] { all_leave(); }};
+  const JobEnd end = run();
+  EXPECT_EQ(end.signal, SIGINT);
+  EXPECT_TRUE(end.saved);
+  EXPECT_EQ(stop_requests, 1);
+  EXPECT_EQ(tasks.back().role, Role::kWorker);
+}
+
+TEST_F(ConductorTest, ASecondSignalEndsAtOnce) {
+  script = {[&] { signal(SIGTERM); },
+            [&] {
+              std::this_thread::sleep_for(150ms);
+              signal(SIGTERM);
+            }};
+  EXPECT_FALSE(run().saved);
+  EXPECT_TRUE(ended);
+}
+
+TEST_F(ConductorTest, ASignalWhileFinishingLeavesNoPartialModel) {
+  slow_role = Role::kFinish;
+  script = {[&] { all_leave(); },
+            [&] {
+              folder.write("runs/a/model.onnx.140.tmp", "half");
+              signal(SIGINT);
+            }};
+  EXPECT_EQ(run().signal, SIGINT);
+  EXPECT_FALSE(std::filesystem::exists(run_folder / "model.onnx.140.tmp"));
+}
+
+}  // namespace
+}  // namespace shoal::launch
