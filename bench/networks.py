@@ -1,0 +1,30 @@
+"""The workloads' models in PyTorch."""
+
+import runpy
+
+import torch
+from torch import Tensor, nn
+from workloads import CTR_FIELDS, CTR_NUMBERS, CTR_WIDTH, ROOT
+
+TABLE_FILE = "model.onnx.data"  # Raw float32 rows, which Shoal and PyTorch both start from.
+DENSE_FILE = "dense.pt"  # All other initial weights, for PyTorch.
+
+
+class Ctr(nn.Module):
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding.from_pretrained(table, freeze=False, sparse=True)
+        self.mlp = nn.Sequential(
+            nn.Linear(CTR_NUMBERS + CTR_FIELDS * CTR_WIDTH, 256),
+            nn.ReLU(inplace=True),
+            nn.Linear(256, 128),
+            nn.ReLU(inplace=True),
+            nn.Linear(128, 1),
+        )
+
+    def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
+        return self.mlp(torch.cat([dense, self.embedding(ids).flatten(1)], dim=1)).squeeze(1)
+
+
+def make_cnn() -> nn.Module:
+    return runpy.run_path(str(ROOT / "examples" / "fashion_mnist" / "model.py"))["Cnn"]()

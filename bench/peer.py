@@ -1,0 +1,122 @@
+"""Trains a workload in PyTorch, alone or as one rank of DDP. Rank 0 writes OUTPUT/result.json."""
+
+import argparse
+import json
+import math
+import os
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import torch
+from networks import DENSE_FILE, TABLE_FILE, Ctr, make_cnn
+from torch import Tensor, distributed, nn
+from torch.nn import functional
+from torch.optim import Optimizer
+from workloads import CTR_WIDTH, WORKLOADS, Workload
+
+LOSSES = {
+    "binary_cross_entropy": functional.binary_cross_entropy_with_logits,
+    "cross_entropy": functional.cross_entropy,
+}
+
+
+def build(workload: Workload) -> tuple[nn.Module, list[Optimizer]]:
+    weights = torch.load(workload.folder / DENSE_FILE)
+    if workload.name == "cnn":
+        cnn = make_cnn().to(memory_format=torch.channels_last)
+        cnn.load_state_dict(weights)
+        return cnn, [torch.optim.Adam(cnn.parameters(), workload.lr, fused=True)]
+    table = np.fromfile(workload.folder / TABLE_FILE, np.float32).reshape(-1, CTR_WIDTH)
+    ctr = Ctr(torch.from_numpy(table))
+    ctr.mlp.load_state_dict(weights)
+    return ctr, [
+        torch.optim.Adagrad(ctr.embedding.parameters(), workload.lr),
+        torch.optim.Adagrad(ctr.mlp.parameters(), workload.lr, fused=True),
+    ]
+
+
+def read_slices(workload: Workload, member: str, rank: int, ranks: int) -> Iterator[Tensor]:
+    """This rank's part of each batch of one array, without holding the whole array."""
+    with zipfile.ZipFile(workload.folder / "data.npz") as archive, archive.open(member) as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        shape = (workload.batch_size, *shape[1:])
+        while content := file.read(math.prod(shape) * dtype.itemsize):
+            batch = np.frombuffer(content, dtype).reshape(shape)
+            rows = torch.tensor(np.split(batch, ranks)[rank])
+            yield rows.to(memory_format=torch.channels_last) if rows.dim() == 4 else rows
+
+
+def read_batches(workload: Workload, rank: int, ranks: int) -> Iterator[tuple[Tensor, ...]]:
+    """The model's inputs in order, then the labels."""
+    with zipfile.ZipFile(workload.folder / "data.npz") as archive:
+        members = archive.namelist()
+    return zip(*(read_slices(workload, member, rank, ranks) for member in members), strict=True)
+
+
+def train(
+    workload: Workload,
+    model: nn.Module,
+    optimizers: list[Optimizer],
+    batches: Iterable[tuple[Tensor, ...]],
+) -> dict[str, float]:
+    losses, ends = [], []
+    for *inputs, label in batches:
+        loss = LOSSES[workload.loss](model(*inputs), label)
+        loss.backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(loss.item())
+        ends.append(time.perf_counter())
+    timed = losses[workload.warm_up_steps :]
+    seconds = ends[-1] - ends[workload.warm_up_steps - 1]
+    return {
+        "samples_per_second": len(timed) * workload.batch_size / seconds,
+        "loss": sum(timed) / len(timed),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--rank", type=int, default=0)
+    parser.add_argument("--ranks", type=int, default=1)
+    parser.add_argument("--lean", action="store_true", help="stream the data; save a checkpoint")
+    options = parser.parse_args()
+
+    workload = WORKLOADS[options.workload]
+    torch.set_num_threads(max(1, torch.get_num_threads() // options.ranks))
+    torch.sparse.check_sparse_tensor_invariants.disable()
+    model, optimizers = build(workload)
+    if options.ranks > 1:
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        distributed.init_process_group(
+            "gloo",
+            init_method=(options.output / "rendezvous").resolve().as_uri(),
+            rank=options.rank,
+            world_size=options.ranks,
+            timeout=timedelta(minutes=2),
+        )
+        model = nn.parallel.DistributedDataParallel(
+            model, init_sync=False, gradient_as_bucket_view=True
+        )
+
+    batches = read_batches(workload, options.rank, options.ranks)
+    result = train(workload, model, optimizers, batches if options.lean else list(batches))
+    if options.lean:
+        states = [part.state_dict() for part in (model, *optimizers)]
+        torch.save(states, options.output / "checkpoint.pt")
+    if options.rank == 0:
+        (options.output / "result.json").write_text(json.dumps(result))
+    if options.ranks > 1:
+        distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""What the benchmarks train, and for how long."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+CTR_NUMBERS = 13
+CTR_FIELDS = 26
+CTR_IDS_PER_FIELD = 400_000
+CTR_WIDTH = 16
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    loss: str
+    optimizer: str
+    lr: float
+    batch_size: int  # Of all workers or ranks together.
+    steps: int  # Warm-up included.
+    warm_up_steps: int
+    least_speed_ratio: float
+    greatest_memory_ratio: float | None = None
+
+    @property
+    def folder(self) -> Path:
+        return ROOT / "build" / "bench" / self.name
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload(
+            "ctr",
+            "binary_cross_entropy",
+            "adagrad",
+            lr=0.05,
+            batch_size=4096,
+            steps=100,
+            warm_up_steps=20,
+            least_speed_ratio=1.3,
+            greatest_memory_ratio=1.15,
+        ),
+        Workload(
+            "cnn",
+            "cross_entropy",
+            "adam",
+            lr=0.001,
+            batch_size=128,
+            steps=120,
+            warm_up_steps=20,
+            least_speed_ratio=1.3,
+        ),
+    )
+}
