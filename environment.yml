@@ -36,6 +36,9 @@ dependencies:
   - pip
   - numpy
   - pytest
+  - psutil
+  - onnxruntime
+  - safetensors
   - gtest
   - gmock
   - clang-tools=22

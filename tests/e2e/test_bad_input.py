@@ -1,0 +1,233 @@
+"""Bad input gets one message with the place and the cause, and costs no checkpoint."""
+
+import resource
+import shutil
+import signal
+
+import numpy as np
+import pytest
+from harness import (
+    EXPORTS,
+    MODELS,
+    assert_error,
+    changed,
+    checkpoint_steps,
+    contents,
+    fixture_job,
+    write_csv,
+)
+from jobs import assert_same_click_model, click_columns, click_job
+
+BAD_LINE = 137  # The header is line 1.
+
+
+def columns_with(name, value):
+    columns = click_columns(470)
+    columns[name] = list(columns[name])
+    columns[name][BAD_LINE - 2] = value
+    return columns
+
+
+def spoiled_arrays(folder, fixture, name, place, value):
+    arrays = dict(np.load(MODELS / fixture / "data.npz"))
+    arrays[name][place] = value
+    np.savez(folder / "spoiled.npz", **arrays)
+    return fixture_job(fixture, data={"train": "spoiled.npz"})
+
+
+def disk_full_at(file_bytes):
+    def limit_file_size():
+        # A full disk fails the write and sends no signal.
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+
+    return limit_file_size
+
+
+@pytest.fixture
+def assert_refused(shoal, click_run):
+    """Checks a job in a new folder, and as the resumption of a run that must stay as it is."""
+
+    def check(job, *mentions):
+        assert_error(shoal.attempt_training(job, run="new"), *mentions)
+        assert checkpoint_steps(shoal.folder / "new") == []
+        earlier = shutil.copytree(click_run, shoal.folder / "earlier")
+        saved = contents(earlier / "checkpoints")
+        assert_error(shoal.attempt_training(job, "--resume", run="earlier"))
+        assert contents(earlier / "checkpoints") == saved
+        assert (earlier / "model.onnx").read_bytes() == (click_run / "model.onnx").read_bytes()
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("tables", "mentions"),
+    [
+        ({"train": {"batchsize": 8}}, ["job.toml", "batchsize"]),
+        ({"trian": {"seed": 1}}, ["job.toml", "trian"]),
+        ({"train": {"batch_size": "many"}}, ["job.toml", "batch_size"]),
+        ({"train": {"batch_size": 0}}, ["job.toml", "batch_size"]),
+        ({"train": {"loss": "hinge"}}, ["job.toml", "hinge"]),
+        ({"train": {"optimizer": {"name": "adam", "momentum": 0.9}}}, ["job.toml", "momentum"]),
+        ({"model": {"path": "absent.onnx"}}, ["absent.onnx"]),
+        ({"model": {"output": "score"}}, ["score", "logit"]),
+        ({"data": {"train": "absent.csv"}}, ["absent.csv"]),
+        ({"data": {"label": "bought"}}, ["clicks.csv", "bought"]),
+        ({"parameters": {"embeding.*": {"kind": "frozen"}}}, ["embeding.*"]),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_wrong_job_file(shoal, assert_refused, tables, mentions):
+    assert_refused(click_job(shoal.folder, **tables), *mentions)
+
+
+def test_job_file_that_is_not_toml(shoal):
+    (shoal.folder / "job.toml").write_text("\n" * 16 + "[model\n")
+    assert_error(shoal.attempt("train", "job.toml"), "job.toml:17")
+
+
+@pytest.mark.parametrize(
+    ("flags", "mention"),
+    [
+        (["--wokers", "2"], "--wokers"),
+        (["--workers", "0"], "workers"),
+        (["--set", "train.speed=3"], "speed"),
+        (["--replicas", "2"], "replicas"),
+        (["--device", "cuda"], "cuda"),
+        (["--warm-start", "other"], "--warm-start"),
+        (["--set", "train.staleness=2"], "staleness"),
+        (["--set", 'train.sync="allreduce"'], "sync"),
+        (["--set", "output.publish_every=10"], "publish_every"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_wrong_or_unavailable_flags_are_refused(shoal, flags, mention):
+    assert_error(shoal.attempt_training(click_job(shoal.folder), *flags), mention)
+
+
+def test_missing_column(shoal, assert_refused):
+    columns = click_columns(470)
+    del columns["price"]
+    assert_refused(click_job(shoal.folder, columns), "clicks.csv", "price")
+
+
+@pytest.mark.parametrize(("column", "value"), [("age", "forty"), ("clicked", "25")])
+def test_word_among_numbers_or_label_out_of_range(shoal, assert_refused, column, value):
+    job = click_job(shoal.folder, columns_with(column, value))
+    assert_refused(job, "clicks.csv", f"line {BAD_LINE}", column, value)
+
+
+def test_bad_eval_data_is_found_before_training(shoal, assert_refused):
+    test = write_csv(shoal.folder / "test.csv", **columns_with("price", "free"))
+    job = click_job(shoal.folder, data={"eval": test})
+    assert_refused(job, "test.csv", f"line {BAD_LINE}", "price", "free")
+
+
+def test_line_with_too_few_fields(shoal, assert_refused):
+    job = click_job(shoal.folder)
+    with job["data"]["train"].open("a") as file:
+        file.write("33,1.5\n")
+    assert_refused(job, "clicks.csv", "line 472")
+
+
+def test_class_out_of_range(shoal):
+    job = spoiled_arrays(shoal.folder, "resnet", "label", 30, 44)
+    assert_error(shoal.attempt_training(job), "spoiled.npz", "row 3", "label", 44)
+
+
+def test_id_beyond_a_static_table(shoal):
+    job = spoiled_arrays(shoal.folder, "dcn", "ids", (120, 2), 4321)
+    result = shoal.attempt_training(job, "--workers", 2)
+    assert_error(result, "spoiled.npz", "row 12", "ids", 4321)
+
+
+def test_id_beyond_a_static_table_only_after_its_offset(shoal):
+    job = spoiled_arrays(shoal.folder, "deepfm", "ids", (120, 3), 95)
+    assert_error(shoal.attempt_training(job, "--workers", 2), "spoiled.npz", "row 12", ".weight")
+
+
+def test_arithmetic_on_hashed_ids_names_the_node(shoal):
+    inputs = {"ids": {"columns": ["ids"], "transform": "hash"}}
+    result = shoal.attempt_training(fixture_job("deepfm", data={"inputs": inputs}))
+    assert_error(result, "ids", "/Add", "hash")
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_truncated_model(shoal, assert_refused, share):
+    whole = (EXPORTS / "hashed.onnx").read_bytes()
+    (shoal.folder / "cut.onnx").write_bytes(whole[: int(share * len(whole))])
+    assert_refused(click_job(shoal.folder, model={"path": "cut.onnx"}), "cut.onnx")
+    assert_error(shoal.attempt("inspect", "cut.onnx"), "cut.onnx")
+
+
+def test_missing_or_truncated_external_data(shoal):
+    model = shutil.copy(MODELS / "deepfm" / "model_dynamo.onnx", shoal.folder)
+    job, weights = fixture_job("deepfm", model={"path": model}), "model_dynamo.onnx.data"
+    assert_error(shoal.attempt_training(job), weights)
+    (shoal.folder / weights).write_bytes((MODELS / "deepfm" / weights).read_bytes()[:-100])
+    assert_error(shoal.attempt_training(job), weights)
+
+
+def test_a_corrected_job_may_use_the_same_folder(shoal, click_run):
+    assert_error(shoal.attempt_training(click_job(shoal.folder, columns_with("age", "forty"))))
+    assert_same_click_model(shoal, shoal.train(click_job(shoal.folder)), click_run)
+
+
+def test_output_folder_that_holds_a_run(shoal, click_run):
+    earlier = shutil.copytree(click_run, shoal.folder / "earlier")
+    saved = contents(earlier)
+    result = shoal.attempt_training(click_job(shoal.folder), run="earlier")
+    assert_error(result, "earlier", "--resume")
+    assert contents(earlier) == saved
+
+
+def test_full_disk_keeps_the_earlier_checkpoint(shoal):
+    columns = click_columns(20_000, users=10**6)
+    job = click_job(shoal.folder, columns, train={"batch_size": 256, "steps": 80})
+    run = shoal.train(changed(job, train={"steps": 60}))
+    saved = contents(run / "checkpoints")
+    limit = max(map(len, saved.values())) // 2
+
+    result = shoal.attempt_training(job, "--resume", preexec_fn=disk_full_at(limit))
+    assert_error(result, "checkpoints", "File too large", code=1)
+    assert contents(run / "checkpoints") == saved
+    assert_same_click_model(shoal, shoal.train(job, "--resume"), shoal.train(job, run="whole"))
+
+
+def test_predict_names_bad_data_and_keeps_the_earlier_output(shoal, click_run):
+    output = shoal.folder / "scores.csv"
+    output.write_text("earlier")
+    data = write_csv(shoal.folder / "rows.csv", **columns_with("age", "forty"))
+    result = shoal.attempt("predict", click_run, data, "-o", output)
+    assert_error(result, "rows.csv", f"line {BAD_LINE}", "age", "forty")
+    assert output.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("flag", ["--fetch", "--keep"])
+def test_predict_names_an_unknown_output_or_column(shoal, click_run, flag):
+    data = click_run.parent / "clicks.csv"
+    assert_error(shoal.attempt("predict", click_run, data, flag, "nonesuch"), "nonesuch")
+
+
+def test_predict_to_a_full_disk(shoal, click_run):
+    data = click_run.parent / "clicks.csv"
+    result = shoal.attempt(
+        "predict", click_run, data, "-o", "scores.csv", preexec_fn=disk_full_at(100)
+    )
+    assert_error(result, "scores.csv", code=1)
+    assert not list(shoal.folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("inputs", "mentions"),
+    [
+        ({"item": np.int64([1])}, ["history"]),
+        ({"item": np.int64([1]), "history": np.int64([[1, 2, 3]])}, ["history", 6]),
+        ({"item": np.int64([4321]), "history": np.ones((1, 6), np.int64)}, [4321]),
+    ],
+    ids=["missing", "shape", "id"],
+)
+def test_run_names_a_wrong_input(shoal, inputs, mentions):
+    np.savez(shoal.folder / "in.npz", **inputs)
+    model = MODELS / "din" / "model.onnx"
+    assert_error(shoal.attempt("run", model, "--inputs", "in.npz", "-o", "out.npz"), *mentions)
