@@ -1,0 +1,117 @@
+#include "trainer/data/files.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <chrono>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "trainer/data/format.h"
+
+namespace shoal::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Such as .DS_Store, Spark's _SUCCESS, or a README.
+bool is_side_file(const Path& path) {
+  const std::string name = path.filename().string();
+  return name.starts_with('.') || name.starts_with('_') || name.starts_with("README") ||
+         name.starts_with("LICENSE") || name.ends_with(".md");
+}
+
+void add_files(const Path& path, std::vector<std::string>& files) {
+  if (!fs::is_directory(path)) {
+    files.push_back(path.string());
+    return;
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
+    if (!is_side_file(entry.path())) add_files(entry.path(), files);
+  }
+}
+
+std::vector<Path> matches_of(const Path& pattern) {
+  if (fs::exists(pattern)) return {pattern};
+  // Folders that exist are taken literally: the project's own may have a bracket in its name.
+  Path folder = pattern.parent_path();
+  while (folder.has_relative_path() && !fs::exists(folder)) folder = folder.parent_path();
+  const std::string rest = pattern.string().substr(folder.string().size());
+  if (rest.find_first_of("*?[") == std::string::npos) {
+    throw InputError("cannot read {}: there is no such file or folder", pattern.string());
+  }
+  if (rest.find("**") != std::string::npos) {
+    throw InputError("{}: ** is not supported; a folder's name stands for all files under it",
+                     pattern.string());
+  }
+  std::string escaped;
+  for (const char c : folder.string()) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  glob_t found{};
+  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
+  if (::glob((escaped + rest).c_str(), GLOB_NOSORT, nullptr, &found) != 0) return {};
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+std::string in_hexadecimal(XXH128_hash_t hash) {
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace
+
+std::vector<Path> list_files(const std::vector<Path>& patterns) {
+  std::vector<Path> all;
+  for (const Path& pattern : patterns) {
+    std::vector<std::string> files;
+    try {
+      for (const Path& match : matches_of(pattern)) add_files(match, files);
+    } catch (const fs::filesystem_error& error) {
+      throw InputError("cannot read {}: {}", error.path1().string(), error.code().message());
+    }
+    if (files.empty()) throw InputError("{} matches no data file", pattern.string());
+    std::ranges::sort(files);
+    all.insert(all.end(), files.begin(), files.end());
+  }
+  for (const Path& path : all) format_of(path);
+  return all;
+}
+
+FileStamp FileStamp::of(const File& file) {
+  struct stat status{};
+  if (::fstat(file.descriptor(), &status) != 0) {
+    throw IoError("cannot read {}: {}", file.path().string(), last_system_error());
+  }
+  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim),
+          nanoseconds(status.st_ctim)};
+}
+
+bool FileStamp::settled() const {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return now - std::chrono::nanoseconds(changed_ns) > std::chrono::seconds(2);
+}
+
+std::string digest_of(std::string_view bytes) {
+  return in_hexadecimal(XXH3_128bits(bytes.data(), bytes.size()));
+}
+
+std::string digest_of(const File& file) {
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_128bits_reset(&state);
+  const uint64_t size = file.size();
+  std::vector<std::byte> buffer;
+  for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
+    buffer.resize(std::min<uint64_t>(size - offset, 256 << 10));
+    file.read_at(offset, buffer);
+    XXH3_128bits_update(&state, buffer.data(), buffer.size());
+  }
+  return in_hexadecimal(XXH3_128bits_digest(&state));
+}
+
+}  // namespace shoal::data

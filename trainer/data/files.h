@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/file.h"
+
+namespace shoal::data {
+
+// The files that each file, glob or folder stands for, sorted by path within each. Throws
+// InputError for one that gives no file, or a file in a format that Shoal does not read.
+std::vector<Path> list_files(const std::vector<Path>& patterns);
+
+// What the file system says of a file. While it stays the same, so does the content.
+struct FileStamp {
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+  int64_t changed_ns = 0;
+
+  static FileStamp of(const File& file);
+  // False while another write could still fall within the same tick of the file system's clock.
+  bool settled() const;
+  bool operator==(const FileStamp&) const = default;
+};
+
+// 128 bits, in hexadecimal.
+std::string digest_of(std::string_view bytes);
+std::string digest_of(const File& file);
+
+}  // namespace shoal::data

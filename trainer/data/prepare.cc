@@ -1,0 +1,250 @@
+#include <algorithm>
+
+#include "trainer/data/data_index.h"
+#include "trainer/data/dataset.h"
+#include "trainer/data/order.h"
+#include "trainer/data/recipe_columns.h"
+#include "worker/features/fitter.h"
+
+namespace shoal {
+namespace {
+
+namespace fs = std::filesystem;
+using DataFile = DataIndex::DataFile;
+
+// Small enough that a chunk and its fields stay in the processor's cache.
+constexpr int64_t kChunkRows = 4096;
+constexpr uint64_t kChunkBytes = 256 << 10;
+
+Recipe plan_recipe(const DataRequest& request) {
+  const DataConfig& config = request.config;
+  LabelSpec label{.type = request.labels, .positive = config.positive};
+  if (config.label) label.columns = {*config.label};
+  return Recipe::plan(request.inputs, config.inputs, std::move(label), config.names);
+}
+
+// Everything that is known without reading rows. Digests come from `cached` where they can.
+DataIndex identify(const DataRequest& request, const std::optional<DataIndex>& cached) {
+  const DataConfig& config = request.config;
+  DataIndex index{
+      .seed = request.seed, .shuffle = config.shuffle, .holdout = config.holdout.value_or(0)};
+  index.recipe = plan_recipe(request);
+  index.settings_digest = data::digest_of(std::string_view(fmt::format(
+      "{} {} {} {}", index.seed, index.shuffle, index.holdout, index.recipe.to_json())));
+  for (const Path& path : data::list_files(config.train)) index.files.push_back({path, false});
+  for (const Path& path : data::list_files(config.eval)) index.files.push_back({path, true});
+
+  std::string all = index.settings_digest;
+  for (size_t i = 0; i < index.files.size(); ++i) {
+    DataFile& file = index.files[i];
+    const File opened = File::open(file.path);
+    file.stamp = data::FileStamp::of(opened);
+    file.stamp_settled = file.stamp.settled();
+    const DataFile* const old = cached && i < cached->files.size() ? &cached->files[i] : nullptr;
+    const bool known =
+        old && old->path == file.path && old->stamp_settled && old->stamp == file.stamp;
+    file.digest = known ? old->digest : data::digest_of(opened);
+    all += (file.eval ? " eval " : " train ") + file.digest;
+  }
+  index.fingerprint = data::digest_of(std::string_view(all));
+  return index;
+}
+
+std::string describe_change(const DataIndex& before, const DataIndex& now) {
+  if (before.seed != now.seed) return fmt::format("the seed was {}", before.seed);
+  if (before.settings_digest != now.settings_digest) {
+    return "the [data] settings, the model's inputs or the loss are different";
+  }
+  if (before.files.size() != now.files.size()) {
+    return fmt::format("there were {} files, and now there are {}", before.files.size(),
+                       now.files.size());
+  }
+  for (size_t i = 0; i < now.files.size(); ++i) {
+    if (before.files[i].digest != now.files[i].digest) {
+      return fmt::format("{} has different content", now.files[i].path);
+    }
+  }
+  return "a file has moved between data.train and data.eval";
+}
+
+bool is_complete(const DataIndex& index) {
+  std::error_code absent;
+  return fs::file_size(index.folder / DataIndex::kOffsetsName, absent) == index.offsets_bytes &&
+         fs::file_size(index.folder / DataIndex::kSpoolName, absent) == index.spool_bytes;
+}
+
+// Also removes what an interrupted pre-pass left.
+void clear_cache(const Path& folder) {
+  make_directories(folder);
+  std::error_code error;
+  for (const auto name :
+       {DataIndex::kSummaryName, DataIndex::kOffsetsName, DataIndex::kSpoolName}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+      if (entry.path().filename().string().starts_with(name)) fs::remove(entry.path(), error);
+      if (error) break;
+    }
+    if (error) throw IoError("cannot clear {}: {}", folder.string(), error.message());
+  }
+}
+
+// Reads every row once, and fills in the rest of an index from `identify`.
+class PrePass {
+ public:
+  PrePass(DataIndex& index, const Log& log)
+      : index_(index),
+        log_(log),
+        request_(data::input_columns(index.recipe)),
+        fitter_(index.recipe),
+        holdout_(index.holdout, index.seed),
+        offsets_(index.folder / DataIndex::kOffsetsName),
+        spool_(index.folder / DataIndex::kSpoolName) {
+    for (const std::string& column : label().columns) {
+      if (label().type.kind != LabelKind::kReal &&
+          std::ranges::count(index.recipe.columns(), column) > 0) {
+        log.warn("the label column '{}' is also an input of the model", column);
+      }
+      request_.add(column, "data.label");
+    }
+    if (request_.columns.empty()) throw InputError("the model has no inputs to read from the data");
+  }
+
+  void run() {
+    for (DataFile& file : index_.files) scan(file);
+    check_counts();
+    uint64_t bytes = 0;
+    for (const DataFile& file : index_.files) bytes += file.eval ? 0 : file.bytes;
+    // Rows that are held out lie among the training rows, and are loaded with them.
+    index_.window_rows = data::window_rows_for(bytes / index_.train_rows);
+    index_.recipe = fitter_.finish();
+    index_.offsets_bytes = offsets_.file().size();
+    index_.spool_bytes = spool_.file().size();
+    offsets_.commit();
+    spool_.commit();
+  }
+
+ private:
+  const LabelSpec& label() const { return index_.recipe.label(); }
+
+  void scan(DataFile& file) {
+    const Path path = file.path;
+    const data::Format& format = data::format_of(path);
+    const data::CacheFiles cache{offsets_.file(), spool_.file()};
+    const auto scanner = format.scan(path, request_, &cache);
+    file.first_row = index_.train_rows + index_.eval_rows;
+    while (true) {
+      const data::Chunk& chunk = scanner->next(kChunkRows, kChunkBytes);
+      if (chunk.rows == 0) break;
+      const std::vector<data::RowRef> rows = data::all_rows(chunk);
+      data::with_place(
+          path, [&](int64_t row) { return format.describe(path, rows[row]); },
+          [&] { observe(format.decode(scanner->layout(), rows, data::Spaces::kTrim), file.eval); });
+      file.rows += chunk.rows;
+      file.bytes += chunk.bytes.size();
+    }
+    const File after = File::open(path);
+    if (data::FileStamp::of(after) != file.stamp && data::digest_of(after) != file.digest) {
+      throw InputError("{} changed while it was being read", file.path);
+    }
+    if (file.rows == 0) {
+      empty_files_.push_back(file.path);
+      return;
+    }
+    file.placement = scanner->placement();
+    file.layout = std::ranges::find(index_.layouts, scanner->layout()) - index_.layouts.begin();
+    if (file.layout == index_.layouts.size()) index_.layouts.push_back(scanner->layout());
+  }
+
+  void observe(const Columns& columns, bool eval) {
+    const int64_t first_row = index_.train_rows + index_.eval_rows;
+    const int64_t rows = columns.begin()->second.rows();
+    std::vector<bool> training(rows);
+    for (int64_t row = 0; row < rows; ++row) {
+      training[row] = !eval && !holdout_.contains(first_row + row);
+      ++(training[row] ? index_.train_rows : index_.eval_rows);
+    }
+    fitter_.observe(columns, training);
+    const Tensor labels = index_.recipe.labels(columns);
+    if (!label().positive) return;
+    const auto values = labels.values<float>();
+    (eval ? positive_in_eval_ : positive_in_train_) |= std::ranges::count(values, 1.0f) > 0;
+    if (first_label_.empty()) first_label_ = columns.at(label().columns[0]).cell_text(0);
+  }
+
+  std::string describe_files(bool eval) const {
+    const auto first = std::ranges::find(index_.files, eval, &DataFile::eval);
+    const auto others = std::ranges::count(index_.files, eval, &DataFile::eval) - 1;
+    return others == 0 ? first->path : fmt::format("{} and {} more", first->path, others);
+  }
+
+  void check_counts() const {
+    const bool has_eval_files = index_.files.back().eval;
+    const int64_t rows = index_.train_rows + (has_eval_files ? 0 : index_.eval_rows);
+    if (rows == 0) throw InputError("data.train has no rows: {}", describe_files(false));
+    if (index_.holdout > 0 && (index_.train_rows == 0 || index_.eval_rows == 0)) {
+      throw InputError("data.holdout = {} of {} rows leaves no rows for {}", index_.holdout, rows,
+                       index_.train_rows == 0 ? "training" : "evaluation");
+    }
+    if (has_eval_files && index_.eval_rows == 0) {
+      throw InputError("data.eval has no rows: {}", describe_files(true));
+    }
+    if (label().positive && !positive_in_train_) {
+      throw InputError(
+          "data.positive = \"{}\" never occurs in column '{}' of {}, whose first "
+          "label is \"{}\"",
+          *label().positive, label().columns[0], describe_files(false), first_label_);
+    }
+    if (label().positive && has_eval_files && !positive_in_eval_) {
+      log_.warn(
+          "data.positive = \"{}\" never occurs in column '{}' of {}, so every eval row "
+          "counts as negative",
+          *label().positive, label().columns[0], describe_files(true));
+    }
+    if (!empty_files_.empty()) {
+      log_.warn("{} has no rows{}", empty_files_[0],
+                empty_files_.size() > 1 ? fmt::format(", nor have {} more", empty_files_.size() - 1)
+                                        : "");
+    }
+  }
+
+  DataIndex& index_;
+  const Log& log_;
+  data::ColumnRequest request_;
+  RecipeFitter fitter_;
+  data::Holdout holdout_;
+  AtomicFile offsets_;
+  AtomicFile spool_;
+  bool positive_in_train_ = false;
+  bool positive_in_eval_ = false;
+  std::string first_label_;
+  std::vector<std::string> empty_files_;
+};
+
+}  // namespace
+
+void prepare_dataset(const DataRequest& request, const Path& cache, IfChanged if_changed,
+                     const Log& log) {
+  check_data_config(request.config);
+  std::optional<DataIndex> cached = DataIndex::load(cache);
+  DataIndex index = identify(request, cached);
+  index.folder = cache;
+
+  const bool same = cached && cached->fingerprint == index.fingerprint;
+  if (cached && !same && if_changed == IfChanged::kRefuse) {
+    throw InputError("cannot resume, because the data has changed since the run began: {}",
+                     describe_change(*cached, index));
+  }
+  if (same && is_complete(*cached)) {
+    for (size_t i = 0; i < index.files.size(); ++i) {
+      cached->files[i].path = index.files[i].path;
+      cached->files[i].stamp = index.files[i].stamp;
+      cached->files[i].stamp_settled = index.files[i].stamp_settled;
+    }
+    cached->save();
+    return;
+  }
+  clear_cache(cache);
+  PrePass(index, log).run();
+  index.save();
+}
+
+}  // namespace shoal

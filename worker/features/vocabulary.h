@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace shoal {
+
+// Maps ids to the rows of a static table. Row 0 is padding. Immutable.
+class Vocabulary {
+ public:
+  static constexpr int64_t kUnknownRow = 1;
+  static constexpr int64_t kFirstWordRow = 2;
+
+  struct Word {
+    std::string name_space;
+    std::string text;
+  };
+
+  // In the order of their rows.
+  explicit Vocabulary(std::vector<Word> words);
+
+  const std::vector<Word>& words() const { return words_; }
+  // `key` is the id's, from KeyHasher.
+  int64_t row_of(int64_t key) const {
+    const auto found = rows_.find(key);
+    return found == rows_.end() ? kUnknownRow : found->second;
+  }
+
+ private:
+  std::vector<Word> words_;
+  std::unordered_map<int64_t, int64_t> rows_;
+};
+
+// Finds the commonest ids, in memory that depends on `max_words` alone. Counts are exact up to
+// 2^18 distinct ids or four times `max_words`, whichever is more.
+class WordCounter {
+ public:
+  explicit WordCounter(int64_t max_words) : max_words_(max_words) {}
+
+  void add(int64_t key, const std::string& name_space, std::string_view text);
+  // The commonest first; ties in the order of namespace and text.
+  Vocabulary finish() const;
+
+ private:
+  struct Entry {
+    int64_t count;
+    Vocabulary::Word word;
+  };
+
+  void forget_rare_words();
+
+  int64_t max_words_;
+  std::unordered_map<int64_t, Entry> entries_;
+};
+
+}  // namespace shoal
