@@ -1,35 +1,23 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
+#include <memory>
 #include <string_view>
 #include <vector>
 
 #include "common/file.h"
 #include "common/tensor_source.h"
-#include "ps/parameter_config.h"
+#include "ps/checkpoint/folder.h"
+#include "ps/checkpoint/manifest.h"
 
 namespace shoal::ps {
 
-// What a checkpoint says about itself.
-struct Manifest {
-  int64_t version = 0;          // Steps done, including aborted ones.
-  int64_t optimizer_steps = 0;  // Steps committed.
-  std::string trainer_state;
-  std::vector<ParameterConfig> parameters;
-  // The size of each server's file.
-  std::vector<uint64_t> file_bytes;
-};
-
-// The `step-N` in `folder` with the highest N. None if there is none, or no such folder.
-std::optional<Path> latest_checkpoint(const Path& folder);
-
-// Records of one shard of one parameter, as a range of a server's file.
+// Where a section lies. It has no file if it has no rows.
 struct StoredShard {
   std::shared_ptr<const File> file;
-  uint64_t offset = 0;
-  int64_t records = 0;
+  int64_t rows = 0;
+  uint64_t keys_offset = 0;    // Of a dynamic table's keys.
+  uint64_t values_offset = 0;  // Of the weights, which each slot follows.
 };
 
 // One `step-N` folder, read without any server. Immutable; any thread may use it, and the sources
@@ -47,14 +35,20 @@ class Checkpoint {
   // The int64 keys of a dynamic table, in an order that depends only on the set of keys.
   TensorSourcePtr keys(std::string_view name) const;
 
-  // The id in this checkpoint of the parameter `name`.
-  int find(std::string_view name) const;
+  // Throws InputError unless training can go on from here with `layout`: the same parameters in the
+  // same order, with the same optimizer slots. Options such as the learning rate may differ.
+  void require_match(const Layout& layout) const;
+
   // By shard.
   const std::vector<StoredShard>& shards(int parameter) const { return shards_[parameter]; }
 
  private:
+  void open_server_file(int server);
+  int find(std::string_view name) const;
+
   Path folder_;
   Manifest manifest_;
+  Layout layout_;
   std::vector<std::vector<StoredShard>> shards_;
 };
 

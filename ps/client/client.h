@@ -64,6 +64,7 @@ class Client {
   // Sends this worker's slice of `step` and returns at once. The step ends when every worker has
   // pushed, so one with no rows pushes no gradients. A parameter appears at most once, with
   // distinct keys; one that no worker names is not updated. Pushing a step again has no effect.
+  // A worker that has not pulled version `step` first waits for it.
   //
   // Keys are copied. Values are not: leave them unchanged and alive until a pull or wait of version
   // `step + 1` returns, or the client is destroyed.
@@ -78,7 +79,8 @@ class Client {
   // Waits until every worker has called it, and returns their bytes by rank. Up to 256 MiB each.
   std::vector<std::string> all_gather(std::string_view bytes);
 
-  // The servers and the coordinator return once every worker has left.
+  // The servers and the coordinator return once every worker has left. Waits first for the end of
+  // a step that this worker has pushed.
   void leave();
 
  private:

@@ -1,0 +1,52 @@
+@0x9fa03f55719e83a9;
+# What the wire and checkpoints have in common. Fields are only ever added.
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("shoal::proto");
+
+struct Optimizer {
+  enum Kind { sgd @0; adagrad @1; adam @2; adamw @3; assign @4; }
+
+  kind @0 :Kind;
+  lr @1 :Float64;
+  weightDecay @2 :Float64;
+  momentum @3 :Float64;
+  dampening @4 :Float64;
+  nesterov @5 :Bool;
+  lrDecay @6 :Float64;
+  initialAccumulatorValue @7 :Float64;
+  eps @8 :Float64;
+  beta1 @9 :Float64;
+  beta2 @10 :Float64;
+  amsgrad @11 :Bool;
+}
+
+struct RowInit {
+  enum Kind { normal @0; uniform @1; constant @2; }
+
+  kind @0 :Kind;
+  mean @1 :Float64;
+  std @2 :Float64;
+  low @3 :Float64;
+  high @4 :Float64;
+  value @5 :Float64;
+}
+
+struct Parameter {
+  enum Kind { dense @0; staticTable @1; dynamicTable @2; }
+
+  name @0 :Text;
+  kind @1 :Kind;
+  shape @2 :List(Int64);
+  optimizer @3 :Optimizer;
+  init @4 :RowInit;
+  seed @5 :UInt64;
+  paddingRow @6 :Int64 = -1;  # Negative: none.
+}
+
+struct Section {
+  # One shard of one parameter in a server's checkpoint file.
+  parameter @0 :Int32;
+  shard @1 :Int32;
+  rows @2 :Int64;
+}

@@ -1,0 +1,84 @@
+#include "ps/checkpoint/folder.h"
+
+#include <fcntl.h>
+
+#include <charconv>
+#include <cstdio>
+
+#include "common/error.h"
+
+namespace shoal::ps {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kComplete = "step-";
+constexpr std::string_view kPartial = ".partial-";
+
+// The N of a name that is exactly `prefix` and N.
+std::optional<int64_t> number_after(std::string_view prefix, const Path& path) {
+  const std::string name = path.filename().string();
+  if (!name.starts_with(prefix)) return std::nullopt;
+  int64_t number = -1;
+  const char* end = name.data() + name.size();
+  const auto parsed = std::from_chars(name.data() + prefix.size(), end, number);
+  return parsed.ptr == end && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+std::vector<Path> list(const Path& folder) {
+  std::error_code error;
+  const fs::directory_iterator entries(folder, error);
+  if (error && error != std::errc::no_such_file_or_directory) {
+    throw IoError("cannot list {}: {}", folder.string(), error.message());
+  }
+  return {begin(entries), end(entries)};
+}
+
+}  // namespace
+
+std::optional<Path> latest_checkpoint(const Path& folder) {
+  std::optional<Path> latest;
+  int64_t highest = -1;
+  for (const Path& path : list(folder)) {
+    const int64_t version = number_after(kComplete, path).value_or(-1);
+    if (version <= highest) continue;
+    highest = version;
+    latest = path;
+  }
+  return latest;
+}
+
+PendingCheckpoint::PendingCheckpoint(const Path& folder, int64_t version)
+    : target_(folder / fmt::format("{}{}", kComplete, version)),
+      path_(fs::absolute(folder) / fmt::format("{}{}", kPartial, version)) {
+  make_directories(folder);
+  for (const Path& path : list(folder)) {
+    std::error_code ignored;
+    if (number_after(kPartial, path)) fs::remove_all(path, ignored);
+  }
+  make_directories(path_);
+}
+
+PendingCheckpoint::~PendingCheckpoint() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+Path PendingCheckpoint::commit(const Manifest& manifest) {
+  write_manifest(path_, manifest);
+  sync_directory(path_);
+  std::error_code missing;
+  if (!fs::exists(target_, missing)) {
+    rename_durably(path_, target_);
+    return target_;
+  }
+  // A swap, so that at no moment is the step without a checkpoint.
+  if (::renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) != 0) {
+    const std::string cause = last_system_error();
+    throw IoError("cannot replace {}: {}", target_.string(), cause);
+  }
+  sync_directory(path_.parent_path());
+  return target_;
+}
+
+}  // namespace shoal::ps

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ps/protocol/role.h"
+
+namespace shoal::ps {
+
+// Membership, the shard map and the workers' all-gather. It takes no part in a step.
+class Coordinator final : public Role {
+ public:
+  // `timeout` is the longest wait for every role to join. Throws InputError for a wrong count.
+  Coordinator(int workers, int servers, std::chrono::milliseconds timeout);
+
+  Outbox start(net::Time now) override;
+  Outbox receive(const Message& message) override;
+  void check_deadline(net::Time now) const override;
+  net::Time deadline() const override;
+  bool finished() const override;
+
+ private:
+  struct Member {
+    std::optional<Message> join;
+    bool ready = false;             // Servers only.
+    bool left = false;              // Workers only.
+    std::optional<Message> gather;  // A worker's part of the open round.
+
+    bool joined() const { return join.has_value(); }
+  };
+
+  void handle(const Message& message, const Join& join, Outbox& out);
+  void handle(const Message& message, const Ready& ready, Outbox& out);
+  void handle(const Message& message, const Gather& gather, Outbox& out);
+  void handle(const Message& message, const Leave& leave, Outbox& out);
+  void handle(const Message& message, const Failure& failure, Outbox& out);
+  template <typename Other>
+  void handle(const Message& message, const Other& other, Outbox& out);
+
+  void welcome(const Member& member, Outbox& out) const;
+  void close_round(Outbox& out);
+
+  std::vector<Member> workers_;
+  std::vector<Member> servers_;
+  std::chrono::milliseconds timeout_;
+  net::Time join_deadline_ = net::kNever;
+  int64_t round_ = 0;
+};
+
+}  // namespace shoal::ps

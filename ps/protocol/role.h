@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "common/error.h"
+#include "common/net/channel.h"
+#include "ps/protocol/message.h"
+
+namespace shoal::ps {
+
+using Outbox = std::vector<Message>;
+
+// The logic of a server or coordinator: messages and time go in, and messages to send come out.
+// A bad request is answered with a Failure; an exception means that the role cannot go on.
+class Role {
+ public:
+  virtual ~Role() = default;
+
+  virtual Outbox start(net::Time now) = 0;
+  virtual Outbox receive(const Message& message) = 0;
+  // Throws TimeoutError if `now` is past the deadline.
+  virtual void check_deadline(net::Time now) const = 0;
+  virtual net::Time deadline() const = 0;
+  virtual bool finished() const = 0;
+};
+
+// Carries the role's messages until it has finished, and answers those that cannot be decoded.
+void run_role(Role& role, net::Channel& channel);
+
+inline Message reply(const Message& request, Body body, std::vector<net::Frame> data = {}) {
+  return {request.peer, request.id, std::move(body), std::move(data)};
+}
+
+// Throws PeerError unless 0 <= rank < count. `role` is "worker" or "server".
+void check_rank(std::string_view role, int rank, size_t count);
+// Throws PeerError unless the message has `count` frames after its header.
+void check_frame_count(const Message& message, size_t count);
+
+// Throws PeerError if the frame ends within an element.
+template <typename T>
+std::span<const T> elements(const net::Frame& frame) {
+  if (frame.size() % sizeof(T) != 0) {
+    throw PeerError("a frame of {} bytes does not hold {}-byte elements", frame.size(), sizeof(T));
+  }
+  return frame.as<T>();
+}
+
+}  // namespace shoal::ps

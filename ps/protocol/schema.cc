@@ -1,0 +1,108 @@
+#include "ps/protocol/schema.h"
+
+namespace shoal::ps {
+namespace {
+
+void write_optimizer(const OptimizerConfig& config, proto::Optimizer::Builder out) {
+  out.setKind(static_cast<proto::Optimizer::Kind>(config.kind));
+  out.setLr(config.lr);
+  out.setWeightDecay(config.weight_decay);
+  out.setMomentum(config.momentum);
+  out.setDampening(config.dampening);
+  out.setNesterov(config.nesterov);
+  out.setLrDecay(config.lr_decay);
+  out.setInitialAccumulatorValue(config.initial_accumulator_value);
+  out.setEps(config.eps);
+  out.setBeta1(config.beta1);
+  out.setBeta2(config.beta2);
+  out.setAmsgrad(config.amsgrad);
+}
+
+OptimizerConfig read_optimizer(proto::Optimizer::Reader in) {
+  return {.kind = read_enum(in.getKind(), OptimizerKind::kAssign),
+          .lr = in.getLr(),
+          .weight_decay = in.getWeightDecay(),
+          .momentum = in.getMomentum(),
+          .dampening = in.getDampening(),
+          .nesterov = in.getNesterov(),
+          .lr_decay = in.getLrDecay(),
+          .initial_accumulator_value = in.getInitialAccumulatorValue(),
+          .eps = in.getEps(),
+          .beta1 = in.getBeta1(),
+          .beta2 = in.getBeta2(),
+          .amsgrad = in.getAmsgrad()};
+}
+
+void write_init(const RowInit& init, proto::RowInit::Builder out) {
+  out.setKind(static_cast<proto::RowInit::Kind>(init.kind));
+  out.setMean(init.mean);
+  out.setStd(init.std);
+  out.setLow(init.low);
+  out.setHigh(init.high);
+  out.setValue(init.value);
+}
+
+RowInit read_init(proto::RowInit::Reader in) {
+  return {.kind = read_enum(in.getKind(), RowInit::Kind::kConstant),
+          .mean = in.getMean(),
+          .std = in.getStd(),
+          .low = in.getLow(),
+          .high = in.getHigh(),
+          .value = in.getValue()};
+}
+
+}  // namespace
+
+void write_parameters(std::span<const ParameterConfig> parameters,
+                      capnp::List<proto::Parameter>::Builder out) {
+  for (unsigned i = 0; i < out.size(); ++i) {
+    const ParameterConfig& config = parameters[i];
+    out[i].setName(config.name);
+    out[i].setKind(static_cast<proto::Parameter::Kind>(config.kind));
+    out[i].setShape(kj::arrayPtr(config.shape.data(), config.shape.size()));
+    write_optimizer(config.optimizer, out[i].initOptimizer());
+    write_init(config.init, out[i].initInit());
+    out[i].setSeed(config.seed);
+    out[i].setPaddingRow(config.padding_row.value_or(-1));
+  }
+}
+
+std::vector<ParameterConfig> read_parameters(capnp::List<proto::Parameter>::Reader in) {
+  std::vector<ParameterConfig> parameters;
+  for (const proto::Parameter::Reader stored : in) {
+    ParameterConfig config{.name = to_string(stored.getName()),
+                           .kind = read_enum(stored.getKind(), ParameterKind::kDynamicTable),
+                           .optimizer = read_optimizer(stored.getOptimizer()),
+                           .init = read_init(stored.getInit()),
+                           .seed = stored.getSeed()};
+    for (const int64_t dimension : stored.getShape()) config.shape.push_back(dimension);
+    if (stored.getPaddingRow() >= 0) config.padding_row = stored.getPaddingRow();
+    parameters.push_back(std::move(config));
+  }
+  return parameters;
+}
+
+void write_sections(std::span<const Section> sections, capnp::List<proto::Section>::Builder out) {
+  for (unsigned i = 0; i < out.size(); ++i) {
+    out[i].setParameter(sections[i].parameter);
+    out[i].setShard(sections[i].shard);
+    out[i].setRows(sections[i].rows);
+  }
+}
+
+std::vector<Section> read_sections(capnp::List<proto::Section>::Reader in) {
+  std::vector<Section> sections;
+  for (const proto::Section::Reader section : in) {
+    sections.push_back({section.getParameter(), section.getShard(), section.getRows()});
+  }
+  return sections;
+}
+
+capnp::FlatArrayMessageReader open_message(std::span<const std::byte> bytes) {
+  const size_t words = bytes.size() / sizeof(capnp::word);
+  return capnp::FlatArrayMessageReader(
+      kj::arrayPtr(reinterpret_cast<const capnp::word*>(bytes.data()), words),
+      {.traversalLimitInWords = 4 * words});
+}
+
+}  // namespace shoal::ps

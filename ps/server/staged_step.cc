@@ -1,0 +1,54 @@
+#include "ps/server/staged_step.h"
+
+#include <cmath>
+
+#include "common/error.h"
+#include "ps/protocol/role.h"
+
+namespace shoal::ps {
+
+void StagedStep::stage(const Message& message, const Push& push, const Store& store) {
+  check_rank("worker", push.worker, slices_.size());
+  if (slices_[push.worker]) return;
+  check_frame_count(message, 2 * push.parameters.size());
+  if (push.report.rows < 0 || push.report.rows > int64_t{1} << 40) {
+    throw PeerError("a slice cannot have {} rows", push.report.rows);
+  }
+  StagedSlice slice{.report = push.report, .frames = message.data};
+  std::vector<bool> seen(store.layout().size());
+  std::optional<Fault> fault;
+  if (!std::isfinite(push.report.loss_sum)) fault = Fault{.worker = push.worker};
+  for (size_t i = 0; i < push.parameters.size(); ++i) {
+    const int id = push.parameters[i];
+    const Gradient gradient{id, elements<int64_t>(message.data[2 * i]),
+                            elements<float>(message.data[2 * i + 1])};
+    store.check(gradient);
+    if (seen[id]) throw PeerError("'{}' is pushed twice", store.layout().config(id).name);
+    seen[id] = true;
+    if (!all_finite(gradient.values)) fault = least(fault, Fault{push.worker, id});
+    slice.gradients.push_back(gradient);
+  }
+  slices_[push.worker] = std::move(slice);
+  ++staged_;
+  fault_ = least(fault_, fault);
+}
+
+std::vector<Gradient> StagedStep::gradients() const {
+  std::vector<Gradient> all;
+  for (const auto& slice : slices_) {
+    all.insert(all.end(), slice->gradients.begin(), slice->gradients.end());
+  }
+  return all;
+}
+
+StepOutcome StagedStep::totals() const {
+  StepOutcome outcome;
+  for (const auto& slice : slices_) {
+    outcome.rows += slice->report.rows;
+    outcome.loss_sum += slice->report.loss_sum;
+    outcome.stop |= slice->report.stop;
+  }
+  return outcome;
+}
+
+}  // namespace shoal::ps

@@ -1,0 +1,117 @@
+#include "ps/store/table.h"
+
+#include <array>
+#include <cstring>
+
+#include "common/error.h"
+
+namespace shoal::ps {
+namespace {
+
+// Fewer keys than this are not worth another thread's wake-up.
+constexpr size_t kPartKeys = 2048;
+constexpr size_t kReadBatch = 1024;
+constexpr size_t kRowsAhead = 24;
+
+}  // namespace
+
+Table::Table(const ParameterConfig& config, const Placement& placement,
+             std::optional<int64_t> frozen_key)
+    : Parameter(config, placement),
+      width_(placement.width()),
+      record_size_(width_ * (1 + slot_names(config.optimizer).size())),
+      frozen_key_(frozen_key) {}
+
+void Table::reserve_records(size_t count) {
+  if (!records_.reserve(count * record_size_)) {
+    throw Error("there is no memory for {} rows of table '{}' ({} bytes with optimizer state)",
+                count, config().name, count * record_size_ * sizeof(float));
+  }
+}
+
+void Table::reset_slots(float* record) const {
+  std::fill(record + width_, record + record_size_, initial_slot_value(config().optimizer));
+}
+
+void Table::read(std::span<const int64_t> keys, ReadMode mode, bool before_update,
+                 float* out) const {
+  std::array<float*, kReadBatch> records;
+  for (size_t first = 0; first < keys.size(); first += kReadBatch) {
+    const auto batch = keys.subspan(first, std::min(kReadBatch, keys.size() - first));
+    locate(batch, records.data());
+    for (size_t i = 0; i < batch.size(); ++i, out += width_) {
+      if (i + kRowsAhead < batch.size()) __builtin_prefetch(records[i + kRowsAhead]);
+      if (records[i] == nullptr) {
+        read_absent(batch[i], mode, out);
+      } else {
+        std::memcpy(out, records[i], width_ * sizeof(float));
+      }
+      if (before_update) undo_update(batch[i], mode, out);
+    }
+  }
+}
+
+void Table::undo_update(int64_t key, ReadMode mode, float* out) const {
+  const Part& part = parts_[part_of(key)];
+  const std::optional<size_t> index = part.sum.find(key);
+  if (!index) return;
+  if (part.was_absent[*index]) {
+    read_absent(key, mode, out);
+  } else {
+    std::copy_n(&part.old_values[*index * width_], width_, out);
+  }
+}
+
+size_t Table::begin_update(std::span<const Slice> slices, int threads) {
+  slices_ = slices;
+  size_t keys = 0;
+  for (const Slice& slice : slices) keys += slice.keys.size();
+  expect_new_rows(keys);
+  part_count_ = std::clamp<size_t>(keys / kPartKeys, 1, std::min(threads, kShardCount));
+  if (parts_.size() < part_count_) parts_.resize(part_count_);
+  return part_count_;
+}
+
+void Table::add_up(size_t part) {
+  // Which part a key is in cannot be predicted, so pick this part's without branching.
+  std::vector<uint32_t>& picked = parts_[part].picked;
+  std::vector<size_t> ends;
+  size_t count = 0;
+  for (const Slice& slice : slices_) {
+    if (picked.size() < count + slice.keys.size()) picked.resize(count + slice.keys.size());
+    for (size_t i = 0; i < slice.keys.size(); ++i) {
+      picked[count] = i;
+      count += part_of(slice.keys[i]) == part ? 1 : 0;
+    }
+    ends.push_back(count);
+  }
+  GradientSum& sum = parts_[part].sum;
+  sum.reset(count, width_);
+  for (size_t s = 0, next = 0; s < slices_.size(); ++s) {
+    for (; next < ends[s]; ++next) {
+      const int64_t key = slices_[s].keys[picked[next]];
+      if (key != frozen_key_) sum.add(key, &slices_[s].values[picked[next] * width_]);
+    }
+  }
+}
+
+void Table::update(size_t part, const UpdateRule& rule) {
+  add_up(part);
+  Part& mine = parts_[part];
+  const std::span<const int64_t> keys = mine.sum.keys();
+  mine.records.resize(keys.size());
+  mine.was_absent.assign(keys.size(), false);
+  if (mine.old_values.size() < keys.size() * width_) mine.old_values.resize(keys.size() * width_);
+  locate(keys, mine.records.data());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (mine.records[i] != nullptr) continue;
+    mine.records[i] = insert(keys[i]);
+    mine.was_absent[i] = true;
+  }
+  rule.apply({.width = width_,
+              .records = mine.records,
+              .gradients = mine.sum.gradients().data(),
+              .old_values = mine.old_values.data()});
+}
+
+}  // namespace shoal::ps
