@@ -6,3 +6,5 @@ target_compile_definitions(shoal_test_support PRIVATE SHOAL_SOURCE_DIR="${PROJEC
 
 shoal_test(common FOLDERS common LIBRARIES shoal_common)
 shoal_test(launch FOLDERS launch LIBRARIES shoal_job_file shoal_launch shoal_optimizer)
+add_subdirectory(common/optimizer)
+add_subdirectory(ps)

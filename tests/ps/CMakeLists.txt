@@ -1,0 +1,4 @@
+shoal_test(ps FOLDERS . LIBRARIES shoal_ps shoal_net)
+
+add_executable(ps_step ${PROJECT_SOURCE_DIR}/bench/ps_step.cc)
+target_link_libraries(ps_step PRIVATE shoal_ps)
