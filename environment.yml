@@ -42,5 +42,6 @@ dependencies:
   - gtest
   - gmock
   - clang-tools=22
+  - clang-22  # holds the built-in headers that clang-tidy needs
   - ruff
   - mypy

@@ -6,7 +6,8 @@ shoal_library(launch FOLDERS process cluster
               PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 shoal_library(commands FOLDERS commands
               PUBLIC shoal_launch
-              PRIVATE shoal_job_file shoal_ps shoal_trainer nlohmann_json::nlohmann_json)
+              PRIVATE shoal_job_file shoal_ps_coordinator shoal_ps_server shoal_trainer
+                      nlohmann_json::nlohmann_json)
 
 pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 add_library(shoal_mpi MODULE mpi/ranks.cc)
@@ -19,7 +20,7 @@ target_compile_definitions(shoal PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shoal PRIVATE shoal_commands CLI11::CLI11)
 add_dependencies(shoal shoal_mpi)
 
-# Nothing here is hot, and the header-only parsers take twice as long to compile at -O2.
+# Nothing here is hot, so the header-only parsers are not worth a longer build.
 foreach(target shoal_job_file shoal_launch shoal)
   target_compile_options(${target} PRIVATE -O1)
 endforeach()

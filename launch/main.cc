@@ -110,6 +110,16 @@ CLI::App* add_export(CLI::App& app, ExportOptions& options) {
   return &command;
 }
 
+// CLI11 takes an empty value for an absent flag, so `-o "$UNSET"` would write somewhere else.
+void refuse_empty_values(CLI::App& app) {
+  for (CLI::App* command : app.get_subcommands({})) {
+    for (CLI::Option* option : command->get_options()) {
+      if (option->get_items_expected_max() != 1) continue;
+      option->check([](const std::string& value) { return value.empty() ? "it is empty" : ""; });
+    }
+  }
+}
+
 void check_command_name(const CLI::App& app, const std::string& name) {
   for (const char* later : {"serve", "status", "coordinator", "server", "worker"}) {
     if (name == later) refuse("shoal " + name);
@@ -166,6 +176,8 @@ int dispatch(int argc, char** argv) {
     exit_on_signal({exported.output});
     export_command(exported);
   });
+
+  refuse_empty_values(app);
 
   if (argc < 2) throw InputError("a command is required: see shoal --help");
   check_command_name(app, name);

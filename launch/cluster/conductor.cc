@@ -86,7 +86,7 @@ class Conductor {
     progress_.close();
     // A worker that was signalled by itself stops the job too.
     if (worker_stopped_ && end_.signal == 0) end_.signal = SIGTERM;
-    end_.saved = end_.signal != 0;
+    end_.saved = true;
   }
 
   void start(const Seat& seat) {

@@ -16,7 +16,7 @@ struct JobPlan {
 
 struct JobEnd {
   int signal = 0;      // What stopped the job. 0: it finished, and its model is written.
-  bool saved = false;  // It stopped in good order, with a checkpoint of its last step.
+  bool saved = false;  // The workers left in good order, with a checkpoint of their last step.
   std::optional<Evaluation> evaluation;  // The latest.
 };
 

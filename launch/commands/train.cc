@@ -58,10 +58,9 @@ int run_job(const JobPlan& plan, ProcessGroup& group) {
   Progress progress = Progress::on_stderr();
   const JobEnd end = conduct(plan, group, progress);
   if (end.signal != 0) {
-    progress.print(end.saved ? "stopped with a checkpoint saved: to continue, run the same command "
-                               "with --resume"
-                             : "stopped with no new checkpoint: to continue from the last one, if "
-                               "any, run the same command with --resume");
+    progress.print(fmt::format("{}: to continue, run the same command with --resume",
+                               end.saved ? "stopped with a checkpoint saved"
+                                         : "stopped at once, keeping any earlier checkpoint"));
     return exit_code_after(end.signal);
   }
   std::string result = end.evaluation ? fmt::format("{}\n", describe(*end.evaluation)) : "";

@@ -19,7 +19,7 @@ constexpr int kMaxTimeoutSeconds = 1'000'000;
 
 // The last part keeps its name even if it is a link, because its extension tells the format.
 Path resolve(const Path& folder, const Path& path) {
-  const Path joined = folder / path;
+  Path joined = folder / path;
   const Path name = joined.filename();
   const bool named = !name.empty() && name != "." && name != "..";
   std::error_code error;
