@@ -51,12 +51,6 @@ bool Holdout::contains(int64_t row) const {
   return millionths_ > 0 && held_row(row * millionths_ / kMillion) == row;
 }
 
-int64_t Holdout::count_before(int64_t row) const {
-  if (millionths_ == 0) return 0;
-  const int64_t run = row * millionths_ / kMillion;
-  return run + (held_row(run) < row);
-}
-
 int64_t Holdout::training_row(int64_t n) const {
   if (millionths_ == 0) return n;
   const int64_t run = n * millionths_ / (kMillion - millionths_);

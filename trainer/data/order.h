@@ -13,7 +13,6 @@ class Holdout {
   Holdout(double share, uint64_t seed);
 
   bool contains(int64_t row) const;
-  int64_t count_before(int64_t row) const;
   // The n-th row that is held out, and the n-th that is not.
   int64_t held_row(int64_t n) const;
   int64_t training_row(int64_t n) const;

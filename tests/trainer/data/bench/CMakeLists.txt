@@ -1,0 +1,3 @@
+add_executable(data_bench EXCLUDE_FROM_ALL data_bench.cc)
+target_link_libraries(data_bench PRIVATE shoal_data shoal_npz shoal_test_support)
+set_target_properties(data_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
