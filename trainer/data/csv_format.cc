@@ -85,7 +85,12 @@ std::string_view hint_for(std::string_view line, const std::vector<std::string>&
 
 // A file may have a header even though the job gives names.
 bool is_header(const std::vector<std::string>& fields, const ColumnRequest& request) {
-  if (request.names.empty()) return true;
+  if (request.names.empty() || fields == request.names) return true;
+  // Where the names are numbers, a row of data could otherwise pass for a header.
+  if (std::ranges::all_of(fields,
+                          [](const auto& field) { return parse_number(field).has_value(); })) {
+    return false;
+  }
   const auto known = std::ranges::count_if(
       fields, [&](const auto& field) { return std::ranges::count(request.names, field) > 0; });
   return known == std::ssize(fields) ||

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "trainer/data/data_index.h"
 #include "trainer/data/dataset.h"
@@ -111,6 +112,7 @@ class PrePass {
   void run() {
     for (DataFile& file : index_.files) scan(file);
     check_counts();
+    warn_of_shared_files();
     uint64_t bytes = 0;
     for (const DataFile& file : index_.files) bytes += file.eval ? 0 : file.bytes;
     // Rows that are held out lie among the training rows, and are loaded with them.
@@ -203,6 +205,18 @@ class PrePass {
       log_.warn("{} has no rows{}", empty_files_[0],
                 empty_files_.size() > 1 ? fmt::format(", nor have {} more", empty_files_.size() - 1)
                                         : "");
+    }
+  }
+
+  void warn_of_shared_files() const {
+    std::set<std::string_view> trained;
+    for (const DataFile& file : index_.files) {
+      if (!file.eval) {
+        trained.insert(file.digest);
+      } else if (file.rows > 0 && trained.contains(file.digest)) {
+        log_.warn("the rows of {} are in both data.train and data.eval", file.path);
+        return;
+      }
     }
   }
 

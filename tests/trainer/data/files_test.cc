@@ -56,6 +56,21 @@ TEST_F(Csv, AsPeopleSaveItGivesTheCleanFilesResult) {
   EXPECT_EQ(values_of(whole_epoch(prepare("x,id,y\n1,a,0\n2,b,1\n3,,1\n"))), clean);
 }
 
+TEST_F(Csv, NumbersAsNamesDoNotMakeARowAHeader) {
+  request.config.names = {"{0..2}"};
+  request.config.label = "0";
+  request.config.inputs["x"].columns = {"1"};
+  request.config.inputs["id"].columns = {"2"};
+  EXPECT_EQ(prepare("1,0,2\n0,5,5\n").train_rows(), 2);
+}
+
+TEST_F(Csv, EvaluatingOnATrainingFileGetsAWarning) {
+  request.config.train = {folder / "rows"};
+  request.config.eval = {folder.write("rows/test.csv", numbered_rows(0, 2))};
+  prepare();
+  EXPECT_THAT(log, HasSubstr("test.csv are in both"));
+}
+
 TEST_F(Csv, QuotedFieldsSurviveEveryBufferBoundary) {
   std::string text = "x,id,y\r\n";
   std::vector<int64_t> expected;

@@ -57,6 +57,13 @@ TEST(ShuffledOrder, WindowsAreBoundedInBytes) {
   }
 }
 
+// Not an outside truth: a checkpoint holds a place in this order, so it must never change.
+TEST(ShuffledOrder, IsTheSameInEveryRelease) {
+  const data::Window window = data::ShuffledOrder{1'000'003, 65'536, 7}.window_at(2, 500'000);
+  EXPECT_EQ(window.rows[window.shuffled[500'000 - window.begin]], 781'593);
+  EXPECT_EQ(data::Holdout(0.1, 7).held_row(1000), 10'003);
+}
+
 TEST(Holdout, FindsTheNthRowOfEitherKind) {
   for (const double share : {0.001, 0.1, 0.3, 0.5, 0.97}) {
     const data::Holdout holdout(share, 5);

@@ -37,10 +37,10 @@ void write_rows(const Path& path, int64_t rows) {
   const auto out = std::back_inserter(text);
   for (int64_t row = 0; row < rows; ++row) {
     fmt::format_to(out, "{}", labels.values<float>()[row]);
-    for (const float value : dense.rows(row, row + 1).values<float>()) {
+    for (const float value : dense.values<float>().subspan(row * kNumbers, kNumbers)) {
       fmt::format_to(out, ",{:.4f}", value);
     }
-    for (const int64_t id : ids.rows(row, row + 1).values<int64_t>()) {
+    for (const int64_t id : ids.values<int64_t>().subspan(row * kIds, kIds)) {
       fmt::format_to(out, ",{:08x}", id);
     }
     text += '\n';
