@@ -69,7 +69,7 @@ std::vector<ParameterConfig> parameters_of(const std::string& workload) {
 
 // One worker's distinct ids, in order of first appearance.
 std::vector<int64_t> draw_keys(uint64_t seed, int rows) {
-  std::vector<bool> seen(kFields * kFieldRows);
+  std::vector<bool> seen(rows > 0 ? kFields * kFieldRows : 0);
   std::vector<int64_t> keys;
   for (int i = 0; i < rows * kFields; ++i) {
     const double id = std::pow(kFieldRows, unit_interval(random_bits(seed, i)));
@@ -98,7 +98,8 @@ std::vector<double> time_steps(const Setup& setup, int rank, Client& client,
   std::vector<double> times;
   std::vector<int64_t> keys;
   for (int step = 0; step < setup.steps; ++step) {
-    const std::vector<int64_t> next = draw_keys(random_bits(rank, step), kBatch / setup.workers);
+    const int rows = parameters.back().is_table() ? kBatch / setup.workers : 0;
+    const std::vector<int64_t> next = draw_keys(random_bits(rank, step), rows);
     std::vector<Gradient> gradients;
     std::vector<Read> reads;
     for (int id = 0; id < std::ssize(parameters); ++id) {

@@ -1,6 +1,7 @@
 shoal_library(ps_config FOLDERS . PUBLIC shoal_common shoal_optimizer PRIVATE PkgConfig::xxhash)
 shoal_library(ps_protocol FOLDERS protocol PUBLIC shoal_ps_config PRIVATE shoal_proto)
 shoal_library(ps_store FOLDERS store PUBLIC shoal_ps_config PRIVATE PkgConfig::xxhash)
+target_compile_options(shoal_ps_store PRIVATE -fopenmp-simd)
 shoal_library(ps_checkpoint FOLDERS checkpoint PUBLIC shoal_ps_config
               PRIVATE shoal_ps_protocol shoal_proto PkgConfig::xxhash)
 shoal_library(ps_coordinator FOLDERS coordinator PUBLIC shoal_ps_protocol PRIVATE shoal_net)

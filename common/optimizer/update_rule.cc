@@ -126,7 +126,9 @@ void apply_rows(UpdateRule rule, RowUpdate update) {
     if (row + kRowsAhead < update.records.size()) {
       const float* ahead = update.records[row + kRowsAhead];
       for (size_t i = 0; i < prefetched; i += kLineFloats) hwy::Prefetch(ahead + i);
+      // A row in a message need not start on a cache line.
       hwy::Prefetch(update.gradients[row + kRowsAhead]);
+      hwy::Prefetch(update.gradients[row + kRowsAhead] + update.width - 1);
     }
     size_t i = 0;
     for (; i + lanes <= update.width; i += lanes) step_row(rule, Whole(), update, row, i);

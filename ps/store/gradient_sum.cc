@@ -3,45 +3,67 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
-#include <utility>
 
 namespace shoal::ps {
+namespace {
 
-void GradientSum::reset(size_t rows, size_t width) {
-  width_ = width;
-  slots_.assign(std::bit_ceil(2 * rows + 2), 0);
-  shift_ = 64 - std::countr_zero(slots_.size());
-  keys_.clear();
-  gradients_.clear();
-  sum_of_.clear();
-  if (sums_.size() < rows / 2 * width) sums_.resize(rows / 2 * width);
-  sums_used_ = 0;
-}
+constexpr size_t kRowsAhead = 16;
+
+}  // namespace
 
 inline size_t GradientSum::probe(int64_t key) const {
-  size_t slot = static_cast<uint64_t>(key) * 0x9e3779b97f4a7c15 >> shift_;
+  size_t slot = home(key);
   while (slots_[slot] != 0 && keys_[slots_[slot] - 1] != key) {
     slot = (slot + 1) & (slots_.size() - 1);
   }
   return slot;
 }
 
-void GradientSum::add(int64_t key, const float* row) {
-  uint32_t& slot = slots_[probe(key)];
-  if (slot == 0) {
-    keys_.push_back(key);
-    gradients_.push_back(row);
-    sum_of_.push_back(nullptr);
-    slot = keys_.size();
-    return;
+void GradientSum::assign(std::span<const Row> rows, size_t width) {
+  slots_.assign(std::bit_ceil(2 * rows.size() + 2), 0);
+  shift_ = 64 - std::countr_zero(slots_.size());
+  keys_.resize(rows.size());
+  gradients_.resize(rows.size());
+  repeats_.clear();
+  uint32_t distinct = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kRowsAhead < rows.size()) __builtin_prefetch(&slots_[home(rows[i + kRowsAhead].key)]);
+    uint32_t& slot = slots_[probe(rows[i].key)];
+    if (slot == 0) {
+      keys_[distinct] = rows[i].key;
+      gradients_[distinct] = rows[i].values;
+      slot = ++distinct;
+    } else {
+      repeats_.push_back({slot - 1, rows[i].values});
+    }
   }
-  float*& sum = sum_of_[slot - 1];
-  if (sum == nullptr) {
-    sum = sums_.data() + sums_used_;
-    sums_used_ += width_;
+  keys_.resize(distinct);
+  gradients_.resize(distinct);
+  add_repeats(width);
+}
+
+// A pass of its own, because only then is it known which rows to prefetch.
+void GradientSum::add_repeats(size_t width) {
+  const size_t most = std::min(repeats_.size(), keys_.size()) * width;
+  if (sums_.size() < most) sums_.resize(most);
+  float* unused = sums_.data();
+  for (size_t i = 0; i < repeats_.size(); ++i) {
+    if (i + kRowsAhead < repeats_.size()) {
+      const Repeat& ahead = repeats_[i + kRowsAhead];
+      for (const float* row : {ahead.values, gradients_[ahead.index]}) {
+        __builtin_prefetch(row);
+        __builtin_prefetch(row + width - 1);
+      }
+    }
+    const auto [index, row] = repeats_[i];
+    const float* so_far = gradients_[index];
+    const bool is_sum = !std::less()(so_far, sums_.data()) && std::less()(so_far, unused);
+    float* sum = is_sum ? const_cast<float*>(so_far) : unused;
+    if (!is_sum) unused += width;
+#pragma omp simd
+    for (size_t j = 0; j < width; ++j) sum[j] = so_far[j] + row[j];
+    gradients_[index] = sum;
   }
-  const float* so_far = std::exchange(gradients_[slot - 1], sum);
-  std::transform(row, row + width_, so_far, sum, std::plus());
 }
 
 std::optional<size_t> GradientSum::find(int64_t key) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -13,7 +14,12 @@ namespace shoal::ps {
 // memory while empty. Key 0 is never stored.
 class KeyIndex {
  public:
-  void prefetch(int64_t key) const { __builtin_prefetch(slots_.data() + home(key)); }
+  // Two cache lines, because a probe often runs into the next.
+  void prefetch(int64_t key) const {
+    const size_t at = home(key);
+    __builtin_prefetch(slots_.data() + at);
+    __builtin_prefetch(slots_.data() + std::min(at + 6, slots_.size()));
+  }
 
   std::optional<uint32_t> find(int64_t key) const {
     if (slots_.empty()) return std::nullopt;

@@ -73,26 +73,19 @@ size_t Table::begin_update(std::span<const Slice> slices, int threads) {
 }
 
 void Table::add_up(size_t part) {
-  // Which part a key is in cannot be predicted, so pick this part's without branching.
-  std::vector<uint32_t>& picked = parts_[part].picked;
-  std::vector<size_t> ends;
+  std::vector<GradientSum::Row>& picked = parts_[part].picked;
+  const size_t width = width_;
   size_t count = 0;
-  for (const Slice& slice : slices_) {
-    if (picked.size() < count + slice.keys.size()) picked.resize(count + slice.keys.size());
-    for (size_t i = 0; i < slice.keys.size(); ++i) {
-      picked[count] = i;
-      count += part_of(slice.keys[i]) == part ? 1 : 0;
-    }
-    ends.push_back(count);
-  }
-  GradientSum& sum = parts_[part].sum;
-  sum.reset(count, width_);
-  for (size_t s = 0, next = 0; s < slices_.size(); ++s) {
-    for (; next < ends[s]; ++next) {
-      const int64_t key = slices_[s].keys[picked[next]];
-      if (key != frozen_key_) sum.add(key, &slices_[s].values[picked[next] * width_]);
+  for (const auto [keys, values] : slices_) {
+    if (picked.size() < count + keys.size()) picked.resize(count + keys.size());
+    // Which part a key is in cannot be predicted, so pick this part's without branching.
+    for (size_t i = 0; i < keys.size(); ++i) {
+      picked[count] = {keys[i], &values[i * width]};
+      count += static_cast<size_t>(part_of(keys[i]) == part) &
+               static_cast<size_t>(keys[i] != frozen_key_);
     }
   }
+  parts_[part].sum.assign(std::span(picked).first(count), width);
 }
 
 void Table::update(size_t part, const UpdateRule& rule) {

@@ -36,7 +36,7 @@ class Table : public Parameter {
   // The rows of a range of shards in the last update.
   struct alignas(64) Part {
     GradientSum sum;
-    std::vector<uint32_t> picked;
+    std::vector<GradientSum::Row> picked;
     // These run in step with the keys of `sum`.
     std::vector<float*> records;
     std::vector<float> old_values;

@@ -174,6 +174,16 @@ TEST(DynamicTable, NewRowsFollowTheInitAndDependOnlyOnSeedNameAndKey) {
   EXPECT_NE(draw("a", RowInit::normal(2, 0.5), 2), normal);
 }
 
+// Worked out from the formulas in docs/formats.md. A resumed job must draw what it would have.
+TEST(DynamicTable, NewRowsAreTheDocumentedOnes) {
+  SimulatedCluster{}.run([](Client& client, int rank) {
+    create_or_attach(client, rank,
+                     {{"users", kDynamicTable, {0, 3}, {}, RowInit::normal(0, 1), 5}});
+    EXPECT_THAT(pull_values(client, 0, 0, {-9}, 3),
+                ::testing::Pointwise(FloatNear(1e-5), Floats{0.931084, -0.452332, -0.532630}));
+  });
+}
+
 TEST(Client, RefusesWrongArgumentsAndStaysUsable) {
   SimulatedCluster{.servers = 2}.run([](Client& client, int rank) {
     EXPECT_THAT([&] { client.wait(0); }, FailsWith("attach"));
