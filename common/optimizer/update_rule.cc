@@ -117,7 +117,7 @@ void apply_dense(UpdateRule rule, DenseUpdate update, size_t begin, size_t end) 
 }
 
 void apply_rows(UpdateRule rule, RowUpdate update) {
-  constexpr size_t kRowsAhead = 16;
+  constexpr size_t kRowsAhead = 48;
   constexpr size_t kLineFloats = 16;
   // Past a few lines the processor's own prefetcher takes over.
   const size_t prefetched = HWY_MIN(update.width * (1 + rule.slot_count), 8 * kLineFloats);

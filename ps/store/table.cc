@@ -11,7 +11,7 @@ namespace {
 // Fewer keys than this are not worth another thread's wake-up.
 constexpr size_t kPartKeys = 2048;
 constexpr size_t kReadBatch = 1024;
-constexpr size_t kRowsAhead = 24;
+constexpr size_t kRowsAhead = 64;
 
 }  // namespace
 
