@@ -2,6 +2,13 @@
 
 namespace shoal {
 
+std::optional<DType> dtype_from_number(int64_t number) {
+  const auto dtype = static_cast<DType>(static_cast<uint8_t>(number));
+  const bool known = visit_dtype(
+      dtype, [&]<typename T>(T) { return static_cast<int64_t>(dtype_of<T>()) == number; });
+  return known ? std::optional(dtype) : std::nullopt;
+}
+
 std::string_view format_as(DType dtype) {
   switch (dtype) {  // clang-format off
     case DType::kFloat32: return "float32";

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -61,6 +62,9 @@ inline size_t size_of(DType dtype) {
 inline bool is_floating(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kFloat64;
 }
+
+// The type with that number, if there is one.
+std::optional<DType> dtype_from_number(int64_t number);
 
 // NumPy's name, such as "float32". fmt prints a DType with it.
 std::string_view format_as(DType dtype);

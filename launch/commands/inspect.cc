@@ -1,0 +1,86 @@
+#include "launch/commands/inspect.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "trainer/model/exporter_marks.h"
+#include "trainer/run_files.h"
+
+namespace shoal::launch {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Findings {
+  explicit Findings(const Graph& graph) : tensors(plan_parameters(graph)) {
+    for (const Node& node : graph.nodes) ++ops[node.op];
+    for (const auto& [op, count] : unsupported_ops(graph)) unsupported.push_back(op);
+    if (const auto warning = lossy_export_warning(graph)) warnings.push_back(*warning);
+  }
+
+  std::vector<ParameterPlan> tensors;
+  std::map<std::string, int> ops;
+  std::vector<std::string> unsupported;
+  std::vector<std::string> warnings;
+};
+
+Json to_json(const std::vector<ValueInfo>& values) {
+  Json list = Json::array();
+  for (const ValueInfo& value : values) {
+    Json shape = value.dimensions ? Json::array() : Json();
+    for (const auto& [size, symbol] : value.dimensions.value_or(std::vector<Dimension>{})) {
+      shape.push_back(size >= 0 ? Json(size) : symbol.empty() ? Json() : Json(symbol));
+    }
+    list.push_back({{"name", value.name}, {"dtype", format_as(value.dtype)}, {"shape", shape}});
+  }
+  return list;
+}
+
+void print_json(const Graph& graph, const Findings& findings) {
+  Json parameters = Json::array();
+  for (const ParameterPlan& plan : findings.tensors) {
+    parameters.push_back({{"name", plan.name},
+                          {"kind", plan.kind()},
+                          {"dtype", format_as(plan.data->dtype())},
+                          {"shape", plan.data->shape()}});
+    if (!plan.reason.empty()) parameters.back()["reason"] = plan.reason;
+  }
+  const Json report = {{"opset", graph.opset},
+                       {"inputs", to_json(graph.inputs)},
+                       {"outputs", to_json(graph.outputs)},
+                       {"ops", findings.ops},
+                       {"parameters", parameters},
+                       {"unsupported", findings.unsupported},
+                       {"warnings", findings.warnings}};
+  fmt::println("{}", report.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const Graph& graph, const Findings& findings) {
+  fmt::println("{}: ONNX opset {}", graph.source, graph.opset);
+  const auto print_values = [](std::string_view title, const std::vector<ValueInfo>& values) {
+    fmt::println("{}:", title);
+    for (const ValueInfo& value : values) {
+      fmt::println("  {} {} {}", value.name, value.dtype, describe_shape(value));
+    }
+  };
+  print_values("inputs", graph.inputs);
+  print_values("outputs", graph.outputs);
+  fmt::println("ops:");
+  for (const auto& [op, count] : findings.ops) fmt::println("  {:>4} {}", count, op);
+  fmt::println("tensors:");
+  for (const ParameterPlan& plan : findings.tensors) fmt::println("  {}", plan.describe());
+  if (!findings.unsupported.empty()) {
+    fmt::println("unsupported ops: {}", fmt::join(findings.unsupported, ", "));
+  }
+  for (const std::string& warning : findings.warnings) fmt::println("warning: {}", warning);
+}
+
+}  // namespace
+
+void inspect_command(const InspectOptions& options) {
+  const Graph graph = load_model(options.model);
+  (options.json ? print_json : print_text)(graph, Findings(graph));
+}
+
+}  // namespace shoal::launch

@@ -1,0 +1,23 @@
+#include "launch/commands/model_choice.h"
+
+#include "common/error.h"
+#include "launch/process/host.h"
+#include "worker/graph/passes.h"
+
+namespace shoal::launch {
+
+Graph fetched_part(Graph graph, const std::vector<std::string>& fetch) {
+  for (const std::string& name : fetch) {
+    if (std::ranges::count(fetch, name) > 1) throw InputError("--fetch {} is given twice", name);
+  }
+  const std::vector<std::string> names = fetch.empty() ? graph.output_names() : fetch;
+  return select_outputs(std::move(graph), names);
+}
+
+Context whole_machine() {
+  const Site site = this_site();
+  const int cpus = static_cast<int>(site.cpus.size());
+  return {.threads = site.cpu_quota > 0 ? std::min(cpus, site.cpu_quota) : cpus};
+}
+
+}  // namespace shoal::launch

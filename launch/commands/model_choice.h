@@ -1,0 +1,15 @@
+#pragma once
+
+#include "worker/graph/graph.h"
+#include "worker/runtime/context.h"
+
+namespace shoal::launch {
+
+// The part of `graph` that the --fetch names need, or with none, that its outputs need. Throws
+// InputError for a name that is unknown or given twice.
+Graph fetched_part(Graph graph, const std::vector<std::string>& fetch);
+
+// All the cores that this process may use.
+Context whole_machine();
+
+}  // namespace shoal::launch

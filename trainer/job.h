@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+#include "common/optimizer/config.h"
+#include "ps/parameter_config.h"
+#include "trainer/data/data_config.h"
+
+namespace shoal {
+
+// A job file after parsing: plain data, every path absolute, every value in range.
+
+struct ModelConfig {
+  Path path;
+  std::string output;  // Empty: the graph's only output.
+};
+
+enum class Loss { kBinaryCrossEntropy, kCrossEntropy, kMse, kMae, kHuber, kGraph };
+
+struct TrainConfig {
+  Loss loss = Loss::kBinaryCrossEntropy;
+  OptimizerConfig optimizer;
+  int64_t batch_size = 256;  // Of the whole cluster.
+  // Training ends at `steps` when set, otherwise after `epochs`.
+  int64_t epochs = 1;
+  std::optional<int64_t> steps;
+  uint64_t seed = 0;
+  // Steps between evaluations. Unset: after each epoch. The last step is always evaluated.
+  std::optional<int64_t> eval_every;
+  bool skip_non_finite = false;  // on_non_finite = "skip" rather than "stop".
+};
+
+enum class ParameterRole { kDense, kTable, kFrozen };
+
+// One [parameters."PATTERN"] table. Later ones win where several match.
+struct ParameterOverride {
+  std::string pattern;  // A shell wildcard pattern over tensor names.
+  std::optional<ParameterRole> kind;
+  std::optional<OptimizerConfig> optimizer;
+  std::optional<ps::RowInit> init;
+  std::optional<int64_t> padding_idx;
+};
+
+struct ClusterConfig {
+  int workers = 1;
+  int servers = 1;
+  std::optional<int> threads;         // Of each worker. Unset: an equal share of the host's cores.
+  std::chrono::seconds timeout{600};  // The longest wait for another process.
+};
+
+struct OutputConfig {
+  Path dir;
+  std::optional<int64_t> checkpoint_every;  // Steps. The last step is always saved.
+  int64_t log_every = 100;                  // Steps between lines of metrics.jsonl.
+};
+
+struct Job {
+  Path path;  // Of the job file, for messages.
+  ModelConfig model;
+  DataConfig data;
+  TrainConfig train;
+  std::vector<ParameterOverride> parameters;
+  ClusterConfig cluster;
+  OutputConfig output;
+};
+
+}  // namespace shoal

@@ -1,0 +1,63 @@
+#include "trainer/metrics/metrics_file.h"
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+namespace shoal {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+File open_from(const Path& path, int64_t step) {
+  std::string kept;
+  std::istringstream lines(std::filesystem::exists(path) ? read_file(path) : "");
+  for (std::string line; std::getline(lines, line);) {
+    Json entry = Json::parse(line, nullptr, false);
+    if (entry.is_object() &&
+        (entry["step"] < step || (entry["step"] == step && entry["split"] == "train"))) {
+      kept += line + '\n';
+    }
+  }
+  write_file_atomically(path, kept);
+  return File::append(path);
+}
+
+double per_second(int64_t count, MetricsFile::Clock::duration time) {
+  return static_cast<double>(count) / std::chrono::duration<double>(time).count();
+}
+
+}  // namespace
+
+MetricsFile::MetricsFile(const Path& path, int64_t step) : file_(open_from(path, step)) {}
+
+void MetricsFile::add_step(int64_t rows, std::optional<double> loss_sum) {
+  rows_ += rows;
+  if (loss_sum) rows_with_loss_ += rows;
+  loss_sum_ += loss_sum.value_or(0);
+}
+
+void MetricsFile::write_train(int64_t step, int64_t samples, int64_t skipped_steps) {
+  Json line = {{"step", step},
+               {"split", "train"},
+               {"loss", loss_sum_ / static_cast<double>(rows_with_loss_)},
+               {"samples", samples},
+               {"samples_per_second", per_second(rows_, Clock::now() - since_)}};
+  if (skipped_steps > 0) line["skipped_steps"] = skipped_steps;
+  start_clock();
+  rows_ = rows_with_loss_ = 0;
+  loss_sum_ = 0;
+  file_.write(line.dump() + '\n');
+}
+
+void MetricsFile::write_evaluation(const Evaluation& evaluation, Clock::duration took) {
+  Json line = {{"step", evaluation.step},
+               {"split", "eval"},
+               {"loss", evaluation.metrics.at("loss")},
+               {"samples", evaluation.samples},
+               {"samples_per_second", per_second(evaluation.samples, took)}};
+  for (const auto& [name, value] : evaluation.metrics) line[name] = value;
+  since_ += took;
+  file_.write(line.dump() + '\n');
+}
+
+}  // namespace shoal

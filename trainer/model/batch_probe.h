@@ -1,0 +1,33 @@
+#pragma once
+
+#include <set>
+
+#include "worker/features/feature_spec.h"
+#include "worker/lower/lower.h"
+
+namespace shoal {
+
+// Makes the first dimension of every input symbolic, and of every output that shared its size.
+// Throws InputError for an input with no such dimension.
+Graph with_free_batch_size(Graph graph);
+
+// The graph's inputs as the data must supply them.
+std::vector<ModelInput> model_inputs(const Graph& graph);
+
+// How a graph treats its batch, found by lowering it for two batch sizes.
+struct BatchProbe {
+  BatchAxes axes;
+  // Of the first output, after the batch. Unset when that is not its first dimension.
+  std::optional<Shape> output_row;
+  bool output_is_scalar = false;
+  // The first node at which one row's result depends on other rows.
+  std::optional<std::string> mixes_rows;
+  // The initializers that a gradient of the first output reaches.
+  std::set<std::string> reached;
+};
+
+// `inputs` must have no symbolic dimension. Throws InputError for a graph that does not fit them,
+// or that only works for one batch size.
+BatchProbe probe_batch(const Graph& graph, const std::vector<ModelInput>& inputs);
+
+}  // namespace shoal

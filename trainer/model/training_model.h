@@ -1,0 +1,36 @@
+#pragma once
+
+#include "trainer/model/batch_probe.h"
+#include "trainer/model/parameters.h"
+
+namespace shoal {
+
+// The job's model file, cut down to the output that the loss reads. Throws InputError.
+Graph select_trained_output(const Graph& file, const ModelConfig& config);
+
+// One Gather from a table.
+struct Lookup {
+  int parameter;          // The table's place in `TrainingModel::parameters`.
+  std::string positions;  // The input that stands in for its ids.
+};
+
+// A model arranged for training. A step's graphs read, for a table, only the batch's distinct rows
+// (under the table's name) and each id's position among them. Immutable; any thread may use it.
+struct TrainingModel {
+  // `file` is the whole model, and `inputs` those of the trained output, with all dimensions known.
+  // Throws InputError for a model that the job cannot train.
+  TrainingModel(const Graph& file, const std::vector<ModelInput>& inputs, const Job& job);
+
+  Loss loss;
+  bool sums_loss;  // The graph's own loss is a sum over the rows, and not their mean.
+  BatchProbe probe;
+  std::vector<ParameterPlan> tensors;     // All of the file's.
+  std::vector<ParameterPlan> parameters;  // Those that the servers hold.
+  std::vector<ps::ParameterConfig> configs;
+  std::vector<Lookup> lookups;
+  Graph ids;  // Its outputs are the ids of each lookup.
+  Graph training;
+  Graph evaluation;
+};
+
+}  // namespace shoal

@@ -1,0 +1,131 @@
+#include <fmt/ranges.h>
+
+#include "ps/checkpoint/folder.h"
+#include "trainer/model/exporter_marks.h"
+#include "trainer/model/id_flow.h"
+#include "trainer/model/losses.h"
+#include "trainer/setup.h"
+#include "trainer/train.h"
+#include "worker/export/onnx.h"
+
+namespace shoal {
+namespace {
+
+// Returns whether there is a checkpoint to go on from.
+bool check_folder(const RunFiles& run, bool resume) {
+  const bool has_checkpoint = ps::latest_checkpoint(run.checkpoints()).has_value();
+  if (has_checkpoint && !resume) {
+    throw InputError(
+        "{} already holds a run: pass --resume to go on with it, or choose another "
+        "folder with --output",
+        run.folder.string());
+  }
+  if (!has_checkpoint && std::filesystem::exists(run.model())) {
+    throw InputError(
+        "{} already holds a model.onnx, and no checkpoint to resume from: choose "
+        "another folder with --output",
+        run.folder.string());
+  }
+  return has_checkpoint;
+}
+
+// The label's shape follows from the output's, which may follow from the data's.
+std::vector<ModelInput> with_known_dimensions(DataRequest request, const Path& cache) {
+  const auto is_known = [](const ModelInput& input) {
+    return std::ranges::count(input.shape, -1) == 0;
+  };
+  if (std::ranges::all_of(request.inputs, is_known)) return request.inputs;
+  request.config.label.reset();
+  request.config.positive.reset();
+  prepare_dataset(request, cache, IfChanged::kRebuild, {});
+  std::vector<ModelInput> inputs = fitted_inputs(Dataset::open(cache).recipe());
+  std::filesystem::remove_all(cache);
+  return inputs;
+}
+
+void warn_of_split_namespaces(const Graph& graph, const Recipe& recipe, const Log& log) {
+  // For each table, the namespaces of each input that reaches it.
+  std::map<std::string, std::map<std::string, std::set<std::string>>> tables;
+  for (const Feature& feature : recipe.features()) {
+    if (feature.spec.transform != Transform::kHash) continue;
+    for (const std::string& table : trace_ids(graph, feature.input.name, true).tables) {
+      for (const std::string& column : feature.spec.columns) {
+        tables[table][feature.input.name].insert(feature.namespace_of(column));
+      }
+    }
+  }
+  for (const auto& [table, inputs] : tables) {
+    const auto differing = std::ranges::find_if(
+        inputs, [&](const auto& input) { return input.second != inputs.begin()->second; });
+    if (differing == inputs.end()) continue;
+    log.warn(
+        "inputs '{}' and '{}' reach table '{}' under different namespaces, so equal ids get "
+        "separate rows; give both the same `namespace` if they name the same things",
+        inputs.begin()->first, differing->first, table);
+  }
+}
+
+void warn_of_probabilities(const Graph& graph, Loss loss, const Log& log) {
+  std::string name = graph.outputs[0].name;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->outputs[0] != name) continue;
+    if ((loss == Loss::kBinaryCrossEntropy && node->op == "Sigmoid") ||
+        (loss == Loss::kCrossEntropy && node->op == "Softmax")) {
+      log.warn(
+          "the loss takes logits, but {} has already made probabilities of them; export the "
+          "model without it",
+          node->describe());
+    }
+    if (node->op != "Squeeze" && node->op != "Reshape" && node->op != "Identity") return;
+    name = node->inputs[0];
+  }
+}
+
+void report(const Job& job, const Graph& file, const TrainingModel& model, const Dataset& dataset,
+            const Log& log) {
+  log.info("tensors of {}:", file.source);
+  for (const ParameterPlan& plan : model.tensors) log.info("  {}", plan.describe());
+  if (const auto warning = lossy_export_warning(file)) log.warn("{}", *warning);
+  warn_of_split_namespaces(file, dataset.recipe(), log);
+  warn_of_probabilities(model.training, model.loss, log);
+  if (model.probe.mixes_rows && job.cluster.workers > 1) {
+    log.warn(
+        "{} mixes rows and sees one worker's slice of each batch, so the result depends on "
+        "the number of workers",
+        *model.probe.mixes_rows);
+  }
+}
+
+}  // namespace
+
+void prepare_run(const Job& job, bool resume, const Log& log) {
+  const RunFiles run{job.output.dir};
+  const bool has_checkpoint = check_folder(run, resume);
+
+  // Everything about the model is checked before the long pass over the data.
+  const Graph file = read_job_model(job);
+  const Graph trained = select_trained_output(file, job.model);
+  DataRequest request{.config = job.data, .inputs = model_inputs(file), .seed = job.train.seed};
+  // An input that only other outputs read needs no column, unless the job describes it.
+  std::erase_if(request.inputs, [&](const ModelInput& input) {
+    return trained.find_input(input.name) == nullptr && !job.data.inputs.contains(input.name);
+  });
+  const TrainingModel model(file, with_known_dimensions(request, run.folder / "cache.shapes"), job);
+  request.labels = label_type(job.train.loss, trained, model.probe);
+
+  prepare_dataset(request, run.data_cache(),
+                  has_checkpoint ? IfChanged::kRefuse : IfChanged::kRebuild, log);
+  const Dataset dataset = Dataset::open(run.data_cache());
+  const StartingPoint start = find_starting_point(run, model, dataset);
+  write_run_graph(run, file, model, dataset.recipe());
+
+  report(job, file, model, dataset, log);
+  if (start.checkpoint) log.info("resuming from {}", start.checkpoint->string());
+}
+
+void finish_run(const Job& job, const Log& /*log*/) {
+  const RunFiles run{job.output.dir};
+  export_onnx(load_model(run.folder), run.model());
+}
+
+}  // namespace shoal

@@ -1,0 +1,57 @@
+#include "trainer/step/schedule.h"
+
+#include <nlohmann/json.hpp>
+
+#include "common/error.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kFormat = 1;
+
+}  // namespace
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, row, samples, skipped_steps,
+                                   data_fingerprint)
+
+std::string Progress::to_json() const {
+  nlohmann::json json = *this;
+  json["format"] = kFormat;
+  return json.dump();
+}
+
+Progress Progress::from_json(std::string_view json, const Path& source) {
+  try {
+    const nlohmann::json parsed = nlohmann::json::parse(json);
+    if (parsed.at("format") != kFormat) {
+      throw InputError("{} was written by a later version of Shoal", source.string());
+    }
+    return parsed.get<Progress>();
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{} has no valid data position: {}", source.string(), error.what());
+  }
+}
+
+Schedule::Schedule(const TrainConfig& config, int64_t train_rows, const Progress& start)
+    : batch_size_(std::min(config.batch_size, train_rows)), train_rows_(train_rows) {
+  const auto steps_for = [&](int64_t rows) { return (rows + batch_size_ - 1) / batch_size_; };
+  const int64_t later_epochs = config.epochs - start.epoch - 1;
+  const int64_t steps_left =
+      later_epochs < 0 ? 0
+                       : steps_for(train_rows - start.row) + later_epochs * steps_for(train_rows);
+  total_steps_ = std::max(start.step, config.steps.value_or(start.step + steps_left));
+}
+
+RowRange Schedule::next_batch(const Progress& progress) const {
+  return {progress.row, std::min(progress.row + batch_size_, train_rows_)};
+}
+
+void Schedule::advance(Progress& progress) const {
+  const RowRange batch = next_batch(progress);
+  ++progress.step;
+  progress.samples += batch.size();
+  progress.row = batch.end % train_rows_;
+  if (progress.row == 0) ++progress.epoch;
+}
+
+}  // namespace shoal

@@ -1,0 +1,134 @@
+#include "trainer/step/step_runner.h"
+
+#include "trainer/autodiff/gradients.h"
+#include "trainer/model/losses.h"
+#include "worker/program/math.h"
+
+namespace shoal {
+namespace {
+
+void* with_room_for(Tensor& buffer, const Shape& shape) {
+  if (buffer.size() < element_count(shape)) buffer = Tensor(DType::kFloat32, shape);
+  return buffer.bytes().data();
+}
+
+}  // namespace
+
+StepRunner::StepRunner(const TrainingModel& model, Mode mode, Context context)
+    : model_(model),
+      mode_(mode),
+      context_(context),
+      graph_(mode == Mode::kTraining ? model.training : model.evaluation),
+      values_(model.parameters.size()),
+      gradients_(model.parameters.size()) {
+  // Frozen weights are read once and shared by all plans.
+  for (Initializer& initializer : graph_.initializers) {
+    if (std::ranges::count(model.parameters, initializer.name, &ParameterPlan::name) == 0) {
+      initializer.data = in_memory(initializer.data->load());
+    }
+  }
+}
+
+Shape StepRunner::buffer_shape(size_t parameter, const PreparedBatch& slice) const {
+  Shape shape = model_.parameters[parameter].data->shape();
+  if (!model_.parameters[parameter].is_table()) return shape;
+  shape[0] = 0;
+  for (const Lookup& lookup : model_.lookups) {
+    if (lookup.parameter == static_cast<int>(parameter)) {
+      shape[0] += slice.batch.inputs.at(lookup.positions).size();
+    }
+  }
+  return shape;
+}
+
+size_t StepRunner::used_size(size_t parameter, const PreparedBatch& slice) const {
+  const ps::ParameterConfig& config = model_.configs[parameter];
+  return config.is_table() ? slice.keys[parameter].size() * config.row_width()
+                           : element_count(config.shape);
+}
+
+std::vector<ps::Read> StepRunner::reads(const PreparedBatch& slice) {
+  std::vector<ps::Read> reads;
+  for (size_t i = 0; i < values_.size() && slice.batch.rows() > 0; ++i) {
+    with_room_for(values_[i], buffer_shape(i, slice));
+    reads.push_back({static_cast<int>(i), slice.keys[i],
+                     values_[i].values<float>().first(used_size(i, slice))});
+  }
+  return reads;
+}
+
+std::vector<ps::Gradient> StepRunner::gradients(const PreparedBatch& slice) const {
+  std::vector<ps::Gradient> gradients;
+  for (size_t i = 0; i < gradients_.size() && slice.batch.rows() > 0; ++i) {
+    gradients.push_back({static_cast<int>(i), slice.keys[i],
+                         gradients_[i].values<const float>().first(used_size(i, slice))});
+  }
+  return gradients;
+}
+
+// `run` passes the inputs and outputs in the order that they have here.
+StepRunner::Plan StepRunner::make_plan(const PreparedBatch& slice) const {
+  const Batch& batch = slice.batch;
+  Program program;
+  Scope scope;
+  for (const auto& [name, tensor] : batch.inputs) {
+    scope[name] = program.input(tensor.dtype(), tensor.shape());
+  }
+  std::vector<Value> parameters;
+  for (size_t i = 0; i < model_.parameters.size(); ++i) {
+    parameters.push_back(program.input(DType::kFloat32, buffer_shape(i, slice)));
+    scope[model_.parameters[i].name] = parameters.back();
+  }
+  const Value labels = program.input(batch.labels.dtype(), batch.labels.shape());
+  const Value row_weight = program.input(DType::kFloat32, {});
+  TrainingContext training{.random_key = program.input(DType::kInt64, {}),
+                           .first_row = program.input(DType::kInt64, {}),
+                           .batch_axes = &model_.probe.axes};
+  lower(graph_, program, scope,
+        {evaluate_constant, mode_ == Mode::kTraining ? &training : nullptr});
+
+  const Value output = scope.at(graph_.outputs[0].name);
+  const Value loss =
+      model_.sums_loss ? output : total_loss(model_.loss, output, labels, batch.rows());
+  if (mode_ == Mode::kEvaluation) {
+    return {compile(program, {loss, output}, context_), output.shape()};
+  }
+  std::vector<Value> outputs =
+      shoal::gradients(loss, model_.sums_loss ? scalar_like(loss, 1) : row_weight, parameters);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const ParameterPlan& plan = model_.parameters[i];
+    if (plan.role == TensorRole::kStatistic) {
+      const Value updated = training.statistics.try_emplace(plan.name, parameters[i]).first->second;
+      outputs[i] = updated * (row_weight * static_cast<double>(batch.rows()));
+    } else if (!outputs[i]) {
+      outputs[i] = filled(loss, parameters[i].shape(), 0);
+    }
+  }
+  outputs.insert(outputs.begin(), loss);
+  return {compile(program, outputs, context_)};
+}
+
+double StepRunner::run(const PreparedBatch& slice, const SlicePlace& place) {
+  Plan& plan = plans_.get(slice.batch.rows(), [&] { return make_plan(slice); });
+  const float row_weight = 1.0F / static_cast<float>(place.batch_rows);
+  std::vector<const void*> inputs;
+  inputs.reserve(slice.batch.inputs.size() + values_.size() + 4);
+  for (const auto& [name, tensor] : slice.batch.inputs) inputs.push_back(tensor.bytes().data());
+  for (const Tensor& values : values_) inputs.push_back(values.bytes().data());
+  inputs.insert(inputs.end(), {slice.batch.labels.bytes().data(), &row_weight, &place.random_key,
+                               &place.first_row});
+  float loss = 0;
+  std::vector<void*> outputs = {&loss};
+  if (mode_ == Mode::kEvaluation) {
+    predictions_ = Tensor(DType::kFloat32, plan.predictions);
+    outputs.push_back(predictions_.bytes().data());
+  } else {
+    for (size_t i = 0; i < gradients_.size(); ++i) {
+      outputs.push_back(with_room_for(gradients_[i], buffer_shape(i, slice)));
+    }
+  }
+  plan.executable->run(inputs, outputs);
+  return loss;
+}
+
+}  // namespace shoal

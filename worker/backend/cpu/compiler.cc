@@ -1,0 +1,206 @@
+#include "worker/backend/cpu/compiler.h"
+
+#include <omp.h>
+
+#include "worker/backend/cpu/elementwise.h"
+#include "worker/backend/cpu/fusion.h"
+#include "worker/backend/cpu/indexing.h"
+#include "worker/backend/cpu/onednn.h"
+#include "worker/backend/cpu/reduction.h"
+
+namespace shoal::cpu {
+namespace {
+
+class Compiler {
+ public:
+  Compiler(const Program& program, const std::vector<Value>& outputs, int threads)
+      : program_(program),
+        outputs_(outputs),
+        uses_(program.count_uses(outputs)),
+        fusion_(choose_fusion(program, outputs, uses_)),
+        plan_(threads),
+        views_(program.size()) {}
+
+  std::unique_ptr<Executable> compile() {
+    for (ValueId id = 0; id < program_.size(); ++id) {
+      if (uses_[id] > 0 && program_[id].op == Op::kMaxPoolGradient) {
+        pool_choices_[program_[id].inputs[1]] = {};
+      }
+    }
+    for (ValueId id = 0; id < program_.size(); ++id) {
+      if (program_[id].op == Op::kInput || (uses_[id] > 0 && !fusion_.is_inlined[id])) {
+        views_[id] = emit(id);
+      }
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const View& view = views_[outputs_[i].id()];
+      if (plan_.bind_output(view, i)) continue;
+      const View copy = plan_.allocate(view.dtype, view.shape, row_major_order(view.rank()), false);
+      add_copy(plan_, view, copy);
+      plan_.bind_output(copy, i);
+    }
+    return plan_.finish();
+  }
+
+ private:
+  View emit(ValueId id) {
+    const Instruction& instruction = program_[id];
+    const auto input = [&](size_t index) -> const View& {
+      return views_[instruction.inputs[index]];
+    };
+    if (instruction.op == Op::kInput) return plan_.input(instruction.dtype, instruction.shape);
+    if (element_count(instruction.shape) == 0) return allocate(instruction);
+    if (fusion_.products.contains(id)) return emit_product(fusion_.products.at(id));
+    if (is_elementwise(instruction.op)) return emit_elementwise(id);
+    switch (instruction.op) {
+      case Op::kConstant:
+        return plan_.constant(instruction.get<TensorSourcePtr>()->load());
+      case Op::kStopGradient:
+        return input(0);
+      case Op::kReshape:
+        if (auto view = reshaped(input(0), instruction.shape)) return *std::move(view);
+        return *reshaped(row_major(plan_, input(0)), instruction.shape);
+      case Op::kTranspose:
+        return transposed(input(0), instruction.get<Axes>());
+      case Op::kExpand:
+        return expanded(input(0), instruction.shape);
+      case Op::kSlice: {
+        const auto& range = instruction.get<SliceRange>();
+        return sliced(input(0), range, instruction.shape[range.axis]);
+      }
+      case Op::kSliceAdd:
+        return emit_slice_add(instruction, input(0), input(1));
+      case Op::kConcat:
+        return emit_concat(instruction);
+      case Op::kReduceSum:
+      case Op::kReduceMax:
+      case Op::kReduceProd:
+        return add_reduction(plan_, instruction, input(0));
+      case Op::kConvInputGradient:
+        return add_conv_input_gradient(plan_, instruction, input(0), input(1));
+      case Op::kConvWeightGradient:
+        return add_conv_weight_gradient(plan_, instruction, input(0), input(1));
+      case Op::kMaxPool:
+      case Op::kAveragePool: {
+        Pooled pooled = add_pool(plan_, instruction, input(0), pool_choices_.contains(id));
+        pool_choices_[id] = std::move(pooled.choices);
+        return pooled.result;
+      }
+      case Op::kMaxPoolGradient:
+      case Op::kAveragePoolGradient:
+        return add_pool_gradient(plan_, instruction, input(0),
+                                 pool_choices_.at(instruction.inputs[1]));
+      default:
+        return emit_indexing(instruction);
+    }
+  }
+
+  View emit_indexing(const Instruction& instruction) {
+    std::vector<View> in;
+    in.reserve(instruction.inputs.size());
+    for (const ValueId input : instruction.inputs) in.push_back(views_[input]);
+    View output = allocate(instruction);
+    if (instruction.op == Op::kGather) {
+      add_gather(plan_, instruction, in[0], in[1], output);
+    } else if (instruction.op == Op::kLookup) {
+      add_lookup(plan_, instruction, in[0], in[1], in[2], output);
+    } else if (instruction.op == Op::kRandomUniform) {
+      add_random_uniform(plan_, instruction, in[0], in[1], output);
+    } else {
+      add_copy(plan_, in[0], output);  // Free when nothing else reads the base.
+      add_scatter(plan_, instruction, in[1], in[2], output);
+    }
+    return output;
+  }
+
+  View allocate(const Instruction& instruction) {
+    return allocate(instruction, row_major_order(std::ssize(instruction.shape)));
+  }
+  View allocate(const Instruction& instruction, const Axes& order) {
+    return plan_.allocate(instruction.dtype, instruction.shape, order, instruction.is_constant);
+  }
+
+  int add_terms(ValueId id, Expression& expression, std::map<ValueId, int>& known) const {
+    std::vector<int> operands;
+    for (const ValueId input : program_[id].inputs) {
+      if (!known.contains(input)) {
+        known[input] = fusion_.is_inlined[input] ? add_terms(input, expression, known)
+                                                 : expression.read(views_[input]);
+      }
+      operands.push_back(known[input]);
+    }
+    return expression.apply(program_[id].op, program_[id].dtype, std::move(operands));
+  }
+
+  View emit_elementwise(ValueId id) {
+    Expression expression;
+    std::map<ValueId, int> known;
+    add_terms(id, expression, known);
+    View output = allocate(program_[id], expression.preferred_order(program_[id].shape));
+    add_elementwise(plan_, expression, output);
+    return output;
+  }
+
+  View emit_product(const std::vector<ValueId>& chain) {
+    const Instruction& product = program_[chain[0]];
+    std::vector<PostOp> post_ops;
+    if (product.inputs.size() == 3) {
+      Shape per_channel(product.shape.size() - 1, 1);
+      per_channel[0] = product.shape[1];
+      post_ops.push_back({Op::kAdd, reshaped(views_[product.inputs[2]], per_channel)});
+    }
+    for (size_t i = 1; i < chain.size(); ++i) {
+      post_ops.push_back({program_[chain[i]].op});
+      for (const ValueId input : program_[chain[i]].inputs) {
+        if (input != chain[i - 1]) post_ops.back().operand = views_[input];
+      }
+    }
+    const auto add = product.op == Op::kConv ? add_conv : add_matmul;
+    return add(plan_, product, views_[product.inputs[0]], views_[product.inputs[1]],
+               std::move(post_ops));
+  }
+
+  View emit_slice_add(const Instruction& instruction, const View& base, const View& update) {
+    View output = allocate(instruction);
+    add_copy(plan_, base, output);  // Free when nothing else reads the base.
+    const auto& range = instruction.get<SliceRange>();
+    const View target = sliced(output, range, update.shape[range.axis]);
+    Expression sum;
+    sum.apply(Op::kAdd, instruction.dtype, {sum.read(target), sum.read(update)});
+    add_elementwise(plan_, sum, target);
+    return output;
+  }
+
+  View emit_concat(const Instruction& instruction) {
+    const View& first = views_[instruction.inputs[0]];
+    const bool is_image = first.rank() > 3 && !first.is_row_major() &&
+                          first.is_dense_in(channels_last_order(first.rank()));
+    View output =
+        allocate(instruction, (is_image ? channels_last_order : row_major_order)(first.rank()));
+    SliceRange range{.axis = instruction.get<int64_t>()};
+    for (const ValueId input : instruction.inputs) {
+      const int64_t count = program_[input].shape[range.axis];
+      add_copy(plan_, views_[input], sliced(output, range, count));
+      range.start += count;
+    }
+    return output;
+  }
+
+  const Program& program_;
+  const std::vector<Value>& outputs_;
+  std::vector<int> uses_;
+  Fusion fusion_;
+  Plan plan_;
+  std::vector<View> views_;
+  std::map<ValueId, std::optional<View>> pool_choices_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> compile(const Program& program, const std::vector<Value>& outputs,
+                                    int threads) {
+  omp_set_num_threads(threads);  // oneDNN divides its work when a primitive is made.
+  return Compiler(program, outputs, threads).compile();
+}
+
+}  // namespace shoal::cpu

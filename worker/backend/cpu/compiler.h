@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/backend/executable.h"
+
+namespace shoal::cpu {
+
+// Compiles what `outputs` need of `program`, computing its constant parts now. Throws InputError.
+std::unique_ptr<Executable> compile(const Program& program, const std::vector<Value>& outputs,
+                                    int threads);
+
+}  // namespace shoal::cpu

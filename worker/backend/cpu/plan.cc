@@ -1,0 +1,187 @@
+#include "worker/backend/cpu/plan.h"
+
+#include <omp.h>
+#include <sys/mman.h>
+
+namespace shoal::cpu {
+namespace {
+
+constexpr size_t kAlignment = 64;
+
+template <typename StepType, typename Visitor>
+void for_each_view(StepType& step, Visitor visit) {
+  for (auto& view : step.inputs) visit(view);
+  for (auto& view : step.outputs) visit(view);
+}
+
+// Huge pages spare the TLB when matrices are walked by column.
+std::shared_ptr<std::byte> allocate_arena(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  const std::align_val_t alignment{bytes >= kHugePage ? kHugePage : kAlignment};
+  auto* arena = static_cast<std::byte*>(::operator new(bytes, alignment));
+  if (bytes >= kHugePage) ::madvise(arena, bytes, MADV_HUGEPAGE);
+  return {arena, [alignment](std::byte* memory) { ::operator delete(memory, alignment); }};
+}
+
+}  // namespace
+
+class Plan::Runner final : public Executable {
+ public:
+  Runner(std::vector<Buffer> buffers, std::vector<Step> steps, size_t arena_bytes, int threads)
+      : buffers_(std::move(buffers)),
+        steps_(std::move(steps)),
+        arena_(allocate_arena(arena_bytes)),
+        threads_(threads) {}
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs) override {
+    omp_set_num_threads(threads_);
+    for (const Step& step : steps_) {
+      addresses_.clear();
+      for_each_view(step, [&](const View& view) {
+        addresses_.push_back(start(buffers_[view.buffer], inputs, outputs) +
+                             view.offset * static_cast<int64_t>(size_of(view.dtype)));
+      });
+      step.run(addresses_);
+    }
+  }
+
+ private:
+  std::byte* start(const Buffer& buffer, std::span<const void* const> inputs,
+                   std::span<void* const> outputs) const {
+    switch (buffer.kind) {
+      case Kind::kInput:
+        return static_cast<std::byte*>(const_cast<void*>(inputs[buffer.place]));
+      case Kind::kOutput:
+        return static_cast<std::byte*>(outputs[buffer.place]);
+      case Kind::kConstant:
+        return buffer.content.bytes().data();
+      case Kind::kTemporary:
+        break;
+    }
+    return arena_.get() + buffer.place;
+  }
+
+  std::vector<Buffer> buffers_;
+  std::vector<Step> steps_;
+  std::shared_ptr<std::byte> arena_;
+  int threads_;
+  std::vector<std::byte*> addresses_;
+};
+
+View Plan::add_buffer(Buffer buffer, DType dtype, const Shape& shape, const Axes& order) {
+  buffer.bytes = element_count(shape) * size_of(dtype);
+  buffers_.push_back(std::move(buffer));
+  return {static_cast<int>(buffers_.size()) - 1, dtype, shape, dense_strides(shape, order)};
+}
+
+View Plan::input(DType dtype, const Shape& shape) {
+  return add_buffer({.kind = Kind::kInput, .place = input_count_++}, dtype, shape,
+                    row_major_order(std::ssize(shape)));
+}
+
+View Plan::constant(Tensor tensor) {
+  const DType dtype = tensor.dtype();
+  const Shape shape = tensor.shape();
+  return add_buffer({.kind = Kind::kConstant, .content = std::move(tensor)}, dtype, shape,
+                    row_major_order(std::ssize(shape)));
+}
+
+View Plan::allocate(DType dtype, const Shape& shape, const Axes& order, bool is_constant) {
+  Buffer buffer{.kind = is_constant ? Kind::kConstant : Kind::kTemporary};
+  if (is_constant) buffer.content = Tensor(dtype, shape);
+  return add_buffer(std::move(buffer), dtype, shape, order);
+}
+
+std::byte* Plan::constant_address(const View& view) const {
+  return buffers_[view.buffer].content.bytes().data() + view.offset * size_of(view.dtype);
+}
+
+void Plan::add(Step step) {
+  if (step.outputs[0].size() == 0) return;
+  if (!is_constant(step.outputs[0])) {
+    steps_.push_back(std::move(step));
+    return;
+  }
+  std::vector<std::byte*> addresses;
+  for_each_view(step, [&](const View& view) { addresses.push_back(constant_address(view)); });
+  step.run(addresses);
+}
+
+bool Plan::bind_output(const View& view, size_t index) {
+  Buffer& buffer = buffers_[view.buffer];
+  if (buffer.kind != Kind::kTemporary || !view.is_row_major() ||
+      view.size() * size_of(view.dtype) != buffer.bytes) {
+    return false;
+  }
+  buffer.kind = Kind::kOutput;
+  buffer.place = index;
+  return true;
+}
+
+void Plan::measure_lifetimes() {
+  for (int index = 0; index < std::ssize(steps_); ++index) {
+    for_each_view(steps_[index], [&](const View& view) {
+      Buffer& buffer = buffers_[view.buffer];
+      if (buffer.first_step < 0) buffer.first_step = index;
+      buffer.last_step = index;
+    });
+  }
+}
+
+void Plan::reuse_dead_inputs() {
+  // Going backwards lets a whole chain of in-place steps end up in the caller's output.
+  std::vector<int> home(buffers_.size());
+  for (int i = 0; i < std::ssize(home); ++i) home[i] = i;
+  for (int index = static_cast<int>(steps_.size()) - 1; index >= 0; --index) {
+    const Step& step = steps_[index];
+    const View& output = step.outputs[0];
+    if (!step.in_place || buffers_[output.buffer].first_step != index) continue;
+    const auto is_reusable = [&](const View& input) {
+      const Buffer& buffer = buffers_[input.buffer];
+      return buffer.kind == Kind::kTemporary && buffer.last_step == index &&
+             buffer.bytes == buffers_[output.buffer].bytes &&
+             std::ranges::all_of(step.inputs, [&](const View& other) {
+               return other.buffer != input.buffer || other.has_same_elements(output);
+             });
+    };
+    const auto dead = std::ranges::find_if(step.inputs, is_reusable);
+    if (dead != step.inputs.end()) home[dead->buffer] = home[output.buffer];
+  }
+  for (Step& step : steps_) {
+    for_each_view(step, [&](View& view) { view.buffer = home[view.buffer]; });
+  }
+  for (Buffer& buffer : buffers_) buffer.first_step = buffer.last_step = -1;
+  measure_lifetimes();
+}
+
+// Largest first, each at the lowest offset that is free throughout its life.
+size_t Plan::pack_arena() {
+  std::vector<Buffer*> waiting;
+  for (Buffer& buffer : buffers_) {
+    if (buffer.first_step < 0) buffer.content = {};
+    if (buffer.first_step >= 0 && buffer.kind == Kind::kTemporary) waiting.push_back(&buffer);
+  }
+  std::ranges::stable_sort(waiting, std::greater{}, &Buffer::bytes);
+  std::vector<const Buffer*> placed;  // By offset.
+  size_t arena_bytes = 0;
+  for (Buffer* buffer : waiting) {
+    for (const Buffer* other : placed) {
+      if (other->last_step < buffer->first_step || other->first_step > buffer->last_step) continue;
+      if (buffer->place + buffer->bytes <= other->place) break;
+      const size_t end = (other->place + other->bytes + kAlignment - 1) / kAlignment * kAlignment;
+      buffer->place = std::max(buffer->place, end);
+    }
+    placed.insert(std::ranges::upper_bound(placed, buffer->place, {}, &Buffer::place), buffer);
+    arena_bytes = std::max(arena_bytes, buffer->place + buffer->bytes);
+  }
+  return arena_bytes;
+}
+
+std::unique_ptr<Executable> Plan::finish() {
+  measure_lifetimes();
+  reuse_dead_inputs();
+  const size_t arena_bytes = pack_arena();
+  return std::make_unique<Runner>(std::move(buffers_), std::move(steps_), arena_bytes, threads_);
+}
+
+}  // namespace shoal::cpu

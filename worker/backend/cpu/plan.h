@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "worker/backend/cpu/view.h"
+#include "worker/backend/executable.h"
+
+namespace shoal::cpu {
+
+// The address of each of a step's inputs, then of each of its outputs.
+using Addresses = std::span<std::byte* const>;
+
+struct Step {
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  std::function<void(Addresses)> run;
+  // It reads each element before it writes the same one, so its first output may take the place
+  // of an input that nothing reads afterwards.
+  bool in_place = false;
+};
+
+// Collects buffers and steps, then gives the buffers their places in one arena by lifetime.
+class Plan {
+ public:
+  explicit Plan(int threads) : threads_(threads) {}
+
+  int threads() const { return threads_; }
+
+  // Call once for each input, in order.
+  View input(DType dtype, const Shape& shape);
+  View constant(Tensor tensor);
+  // A new dense value. Steps that write a constant one run as they are added, and only then.
+  View allocate(DType dtype, const Shape& shape, const Axes& order, bool is_constant);
+  bool is_constant(const View& view) const { return buffers_[view.buffer].kind == Kind::kConstant; }
+  std::byte* constant_address(const View& view) const;
+
+  void add(Step step);
+
+  // Makes the steps write `view` straight to the caller's output, unless that needs a copy.
+  bool bind_output(const View& view, size_t index);
+
+  // Leaves the plan empty.
+  std::unique_ptr<Executable> finish();
+
+ private:
+  enum class Kind { kInput, kOutput, kConstant, kTemporary };
+  struct Buffer {
+    Kind kind;
+    size_t bytes;
+    size_t place = 0;  // The index of an input or output, or the offset in the arena.
+    Tensor content;    // Of a constant.
+    int first_step = -1;
+    int last_step = -1;
+  };
+  class Runner;
+
+  View add_buffer(Buffer buffer, DType dtype, const Shape& shape, const Axes& order);
+  void measure_lifetimes();
+  void reuse_dead_inputs();
+  size_t pack_arena();
+
+  int threads_;
+  size_t input_count_ = 0;
+  std::vector<Buffer> buffers_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace shoal::cpu

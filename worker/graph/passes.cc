@@ -1,0 +1,98 @@
+#include "worker/graph/passes.h"
+
+#include <fmt/ranges.h>
+
+#include <ranges>
+#include <unordered_set>
+
+#include "common/error.h"
+
+namespace shoal {
+
+void verify(const Graph& graph) {
+  std::unordered_set<std::string_view> defined;
+  const auto define = [&](const std::string& name) {
+    if (!name.empty() && !defined.insert(name).second) {
+      throw InputError("{}: value '{}' is defined twice", graph.source, name);
+    }
+  };
+  for (const ValueInfo& input : graph.inputs) define(input.name);
+  for (const Initializer& initializer : graph.initializers) define(initializer.name);
+  for (const Node& node : graph.nodes) {
+    for (const std::string& input : node.inputs) {
+      if (!input.empty() && !defined.contains(input)) {
+        throw InputError("{}: {} reads '{}', which nothing before it defines", graph.source,
+                         node.describe(), input);
+      }
+    }
+    if (node.outputs.empty()) {
+      throw InputError("{}: {} has no output", graph.source, node.describe());
+    }
+    for (const std::string& output : node.outputs) define(output);
+  }
+  if (graph.outputs.empty()) throw InputError("{}: the graph has no outputs", graph.source);
+  for (const ValueInfo& output : graph.outputs) {
+    if (!defined.contains(output.name)) {
+      throw InputError("{}: nothing defines the output '{}'", graph.source, output.name);
+    }
+  }
+}
+
+Graph select_outputs(Graph graph, const std::vector<std::string>& outputs) {
+  std::vector<ValueInfo> selected;
+  for (const std::string& name : outputs) {
+    if (name.empty() || graph.unused_name(name) == name) {
+      throw InputError("{} has no value named '{}'; its outputs are {}", graph.source, name,
+                       fmt::join(graph.output_names(), ", "));
+    }
+    const auto declared = std::ranges::find(graph.outputs, name, &ValueInfo::name);
+    selected.push_back(declared != graph.outputs.end() ? *declared : ValueInfo{.name = name});
+  }
+  graph.outputs = std::move(selected);
+
+  std::unordered_set<std::string> needed(outputs.begin(), outputs.end());
+  const auto is_needed = [&](const std::string& name) {
+    return !name.empty() && needed.contains(name);
+  };
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (std::ranges::any_of(node.outputs, is_needed)) {
+      needed.insert(node.inputs.begin(), node.inputs.end());
+    }
+  }
+  std::erase_if(graph.nodes,
+                [&](const Node& node) { return std::ranges::none_of(node.outputs, is_needed); });
+  const auto is_unused = [&](const auto& value) { return !is_needed(value.name); };
+  std::erase_if(graph.inputs, is_unused);
+  std::erase_if(graph.initializers, is_unused);
+  return graph;
+}
+
+Graph inference_form(Graph graph) {
+  const std::vector<std::string> outputs = graph.output_names();
+  std::unordered_set<std::string> read(outputs.begin(), outputs.end());
+  for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
+  for (Node& node : graph.nodes) {
+    if (node.op == "Dropout" && !node.inputs.empty()) {
+      node.inputs.resize(1);
+      const bool mask_is_read = node.outputs.size() > 1 && read.contains(node.outputs[1]);
+      if (!mask_is_read) node = {"Identity", node.name, node.inputs, {node.outputs[0]}};
+    }
+    if (is_training_batch_norm(node)) {
+      node.attributes.erase("training_mode");
+      node.outputs.resize(1);
+    }
+  }
+  // Some exporters list the updated statistics among the outputs.
+  std::erase_if(graph.outputs, [&](const ValueInfo& output) {
+    return graph.unused_name(output.name) == output.name;
+  });
+  verify(graph);
+  return graph;
+}
+
+bool is_training_batch_norm(const Node& node) {
+  // Before opset 14 the extra outputs are the only sign.
+  return node.op == "BatchNormalization" && (node.flag("training_mode") || node.outputs.size() > 1);
+}
+
+}  // namespace shoal

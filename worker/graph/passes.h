@@ -1,0 +1,19 @@
+#pragma once
+
+#include "worker/graph/graph.h"
+
+namespace shoal {
+
+// Throws InputError unless every value is defined once and before it is used.
+void verify(const Graph& graph);
+
+// The part of `graph` that computes `outputs`, which may name any values. Inputs and initializers
+// that they do not need are dropped. Throws InputError for an unknown name.
+Graph select_outputs(Graph graph, const std::vector<std::string>& outputs);
+
+// Dropout passes its input on, and batch norm uses its running statistics.
+Graph inference_form(Graph graph);
+
+bool is_training_batch_norm(const Node& node);
+
+}  // namespace shoal

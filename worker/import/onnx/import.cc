@@ -1,0 +1,155 @@
+#include "worker/import/onnx/import.h"
+
+#include "common/error.h"
+#include "worker/graph/passes.h"
+#include "worker/import/onnx/tensors.h"
+
+namespace shoal {
+namespace {
+
+using onnx_import::TensorReader;
+
+constexpr int64_t kOldestOpset = 7;
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+// Calls `read`, prefixing any complaint with its place.
+template <typename Read>
+auto reading(const Graph& graph, std::string_view kind, const std::string& name, Read read) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    throw InputError("{}: {} '{}': {}", graph.source, kind, name, error.what());
+  }
+}
+
+ValueInfo read_value_info(const onnx::ValueInfoProto& proto) {
+  if (!proto.type().has_tensor_type()) throw InputError("only tensors are supported");
+  const auto& type = proto.type().tensor_type();
+  ValueInfo info{proto.name(), onnx_import::read_dtype(type.elem_type())};
+  if (type.has_shape()) info.dimensions.emplace();
+  for (const auto& dimension : type.shape().dim()) {
+    info.dimensions->push_back(
+        {dimension.has_dim_value() ? std::max<int64_t>(dimension.dim_value(), -1) : -1,
+         dimension.dim_param()});
+  }
+  return info;
+}
+
+// Unset for the kinds, such as subgraphs, that only unsupported ops have.
+std::optional<Attribute> read_attribute(const onnx::AttributeProto& proto, TensorReader& tensors) {
+  switch (proto.type()) {  // clang-format off
+    case onnx::AttributeProto::INT: return proto.i();
+    case onnx::AttributeProto::FLOAT: return proto.f();
+    case onnx::AttributeProto::STRING: return proto.s();
+    case onnx::AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
+    case onnx::AttributeProto::FLOATS:
+      return std::vector<float>(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::TENSOR: return tensors.read(proto.t());
+    case onnx::AttributeProto::UNDEFINED:
+      throw InputError("attribute '{}' has no type", proto.name());
+    default: return std::nullopt;
+  }  // clang-format on
+}
+
+Attribute as_tensor(Attribute attribute) {
+  return std::visit(
+      []<typename T>(T& value) -> Attribute {
+        if constexpr (std::is_arithmetic_v<T>) {
+          return in_memory(Tensor::scalar(value));
+        } else if constexpr (std::is_same_v<T, Shape> || std::is_same_v<T, std::vector<float>>) {
+          return in_memory(Tensor::vector(value));
+        } else {
+          return std::move(value);
+        }
+      },
+      attribute);
+}
+
+Node read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
+  Node node{
+      is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+      proto.name(),
+      {proto.input().begin(), proto.input().end()},
+      {proto.output().begin(), proto.output().end()}};
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    std::optional<Attribute> value = read_attribute(attribute, tensors);
+    if (!value) continue;
+    if (node.op == "Constant") {
+      node.attributes["value"] = as_tensor(*std::move(value));
+    } else if (is_key_list(node, attribute.name())) {
+      node.attributes[attribute.name()] = as_tensor(*std::move(value));
+    } else {
+      node.attributes[attribute.name()] = *std::move(value);
+    }
+  }
+  return node;
+}
+
+template <typename Proto>
+void read_mark(const Proto& proto, std::map<std::string, InitializerMark>& marks) {
+  for (const auto& entry : proto.metadata_props()) {
+    if (entry.key() != kMarkMetadataKey) continue;
+    marks[proto.name()] = entry.value() == "PARAMETER" ? InitializerMark::kParameter
+                          : entry.value() == "BUFFER"  ? InitializerMark::kBuffer
+                                                       : InitializerMark::kConstant;
+  }
+}
+
+void read_initializers(const onnx_import::ModelFile& file, TensorReader& tensors, Graph& graph) {
+  const onnx::GraphProto& proto = file.model.graph();
+  if (proto.sparse_initializer_size() > 0) {
+    throw InputError("{}: sparse initializers are not supported", graph.source);
+  }
+  std::map<std::string, InitializerMark> marks;
+  for (const auto& value : proto.value_info()) read_mark(value, marks);
+  for (const auto& value : proto.input()) read_mark(value, marks);
+  for (int i = 0; i < proto.initializer_size(); ++i) {
+    const onnx::TensorProto& tensor = proto.initializer(i);
+    read_mark(tensor, marks);
+    graph.initializers.push_back({tensor.name(),
+                                  reading(graph, "tensor", tensor.name(),
+                                          [&] { return tensors.read(tensor, file.raw_data[i]); }),
+                                  marks[tensor.name()]});
+  }
+}
+
+}  // namespace
+
+Graph import_onnx(const Path& path) {
+  const auto file = std::make_shared<const File>(File::open(path));
+  const onnx_import::ModelFile contents = onnx_import::read_model_file(*file);
+  const onnx::ModelProto& model = contents.model;
+  Graph graph{.source = path.string(), .producer = model.producer_name()};
+  for (const auto& opset : model.opset_import()) {
+    if (is_default_domain(opset.domain())) graph.opset = opset.version();
+  }
+  if (graph.opset == 0)
+    throw InputError("{} is truncated or damaged: it names no opset", graph.source);
+  if (graph.opset < kOldestOpset) {
+    throw InputError("{} has opset {}; the oldest supported is {}", graph.source, graph.opset,
+                     kOldestOpset);
+  }
+  for (const auto& entry : model.metadata_props()) graph.metadata[entry.key()] = entry.value();
+
+  TensorReader tensors(file);
+  read_initializers(contents, tensors, graph);
+  for (const auto& input : model.graph().input()) {
+    // Older exporters list the weights among the inputs too.
+    if (graph.find_initializer(input.name()) != nullptr) continue;
+    graph.inputs.push_back(
+        reading(graph, "input", input.name(), [&] { return read_value_info(input); }));
+  }
+  for (const auto& output : model.graph().output()) {
+    graph.outputs.push_back(
+        reading(graph, "output", output.name(), [&] { return read_value_info(output); }));
+  }
+  for (const auto& node : model.graph().node()) {
+    graph.nodes.push_back(
+        reading(graph, "node", node.name(), [&] { return read_node(node, tensors); }));
+  }
+  verify(graph);
+  return graph;
+}
+
+}  // namespace shoal

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "worker/graph/graph.h"
+#include "worker/program/program.h"
+
+namespace shoal {
+
+// The program's value for each name of a graph.
+using Scope = std::unordered_map<std::string, Value>;
+
+// The axis along which a value grows with the batch, and its elements along it for each row.
+struct BatchAxis {
+  int64_t axis = 0;
+  int64_t per_row = 1;
+};
+using BatchAxes = std::unordered_map<std::string, BatchAxis>;
+
+// What a training step adds to a graph's meaning.
+struct TrainingContext {
+  Value random_key;  // int64 scalars: this step's key, and the place of the slice in its batch.
+  Value first_row;
+  const BatchAxes* batch_axes = nullptr;
+  // Filled in: the new value of each running statistic of a training-mode batch norm.
+  std::map<std::string, Value> statistics;
+};
+
+struct LoweringOptions {
+  // Computes a value that depends on no input, such as the target of a Reshape.
+  std::function<Tensor(Value)> evaluate;
+  TrainingContext* training = nullptr;
+};
+
+// Appends `graph` to `program`. `scope` must hold the graph's inputs and may stand in for any
+// initializer; it gains every other value. Throws InputError naming the node that does not fit.
+void lower(const Graph& graph, Program& program, Scope& scope, const LoweringOptions& options);
+
+// The op types of `graph` that cannot be lowered, with the number of nodes of each.
+std::map<std::string, int> unsupported_ops(const Graph& graph);
+// Throws InputError listing all of them.
+void require_supported_ops(const Graph& graph);
+
+}  // namespace shoal

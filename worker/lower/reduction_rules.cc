@@ -1,0 +1,120 @@
+#include "worker/lower/rule.h"
+
+namespace shoal::lowering {
+namespace {
+
+using Reducer = Value (*)(Value, const Axes&);
+
+Value maximum(Value x, const Axes& axes) { return reduce(Op::kReduceMax, x, axes); }
+
+// Reverses the order of the elements; applied twice it changes nothing.
+Value mirrored(Value x) {
+  if (x.dtype() == DType::kBool) return logical_not(x);
+  return is_floating(x.dtype()) ? -x : cast(-1 - cast(x, DType::kInt64), x.dtype());
+}
+
+// The gradient at the origin is 0, as PyTorch has it, and not 0 / 0.
+Value euclidean_norm(Value x, const Axes& axes) {
+  const Value squares = sum(x * x, axes);
+  const Value is_zero = logical_not(squares);
+  return where(is_zero, squares, unary(Op::kSqrt, where(is_zero, scalar_like(x, 1), squares)));
+}
+
+Value log_sum_exp(Value x, const Axes& axes) {
+  const Value largest = stop_gradient(maximum(x, axes));
+  const Value shift =
+      zero_unless(less(unary(Op::kAbs, largest), scalar_like(x, kInfinity)), largest);
+  return unary(Op::kLog, sum(unary(Op::kExp, x - shift), axes)) + shift;
+}
+
+Rule reduction_rule(Reducer reducer) {
+  return [reducer](const Call& call) {
+    Axes axes = call.integers(1, "axes").value_or(Axes{});
+    if (axes.empty() && !call.node.flag("noop_with_empty_axes")) {
+      axes = axis_range(0, call[0].rank());
+    }
+    const Value result = reducer(call[0], axes);
+    return call.node.flag("keepdims", true) ? result : squeeze(result, axes);
+  };
+}
+
+Value position_of_maximum(const Call& call, Value x) {
+  const int64_t axis = x.axis(call.integer("axis", 0));
+  const int64_t size = x.shape()[axis];
+  const Value place = positions(call.program, size, axis, x.rank());
+  // The reduction finds the last match, so count backwards to find the first.
+  const auto order = [&](Value index) {
+    return call.node.flag("select_last_index") ? index : static_cast<double>(size - 1) - index;
+  };
+  const Value matches = logical_or(equal(x, maximum(x, {axis})), logical_not(equal(x, x)));
+  const Value result = order(maximum(zero_unless(matches, order(place)), {axis}));
+  return call.node.flag("keepdims", true) ? result : squeeze(result, {axis});
+}
+
+Rule softmax_rule(Value (*function)(Value, int64_t)) {
+  return [function](const Call& call) {
+    const Value x = call[0];
+    if (call.opset >= 13) return function(x, call.integer("axis", -1));
+    return reshape(function(flatten(x, x.axis(call.integer("axis", 1))), 1), x.shape());
+  };
+}
+
+Value negative_log_likelihood(const Call& call, Value log_probabilities) {
+  Value target = cast(call[1], DType::kInt64);
+  Value weight = filled(log_probabilities, target.shape(), 1);
+  Value counted = call.program.constant(Tensor::scalar(true));
+  if (const auto* ignored = call.node.find<int64_t>("ignore_index")) {
+    counted = logical_not(equal(target, call.program.constant(Tensor::scalar(*ignored))));
+    target = zero_unless(counted, target);
+  }
+  // Gather would count a negative class from the end, so send it out of range.
+  const auto classes = static_cast<double>(log_probabilities.dimension(1));
+  target = where(less(target, scalar_like(target, 0)), target - classes, target);
+  if (call.optional(2)) weight = gather(call[2], target, 0);
+  const Value picked = squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1});
+  const Value losses = zero_unless(counted, -picked * weight);
+  const std::string reduction = call.choice("reduction", {"mean", "sum", "none"});
+  if (reduction == "none") return losses;
+  return reduction == "sum" ? sum_all(losses)
+                            : sum_all(losses) / sum_all(zero_unless(counted, weight));
+}
+
+}  // namespace
+
+void add_reduction_rules(Rules& rules) {
+  rules["ReduceSum"] = reduction_rule(sum);
+  rules["ReduceMean"] = reduction_rule(mean);
+  rules["ReduceMax"] = reduction_rule(maximum);
+  rules["ReduceMin"] = reduction_rule(
+      [](Value x, const Axes& axes) { return mirrored(maximum(mirrored(x), axes)); });
+  rules["ReduceProd"] =
+      reduction_rule([](Value x, const Axes& axes) { return reduce(Op::kReduceProd, x, axes); });
+  rules["ReduceSumSquare"] =
+      reduction_rule([](Value x, const Axes& axes) { return sum(x * x, axes); });
+  rules["ReduceL1"] =
+      reduction_rule([](Value x, const Axes& axes) { return sum(unary(Op::kAbs, x), axes); });
+  rules["ReduceL2"] = reduction_rule(euclidean_norm);
+  rules["ReduceLogSum"] =
+      reduction_rule([](Value x, const Axes& axes) { return unary(Op::kLog, sum(x, axes)); });
+  rules["ReduceLogSumExp"] = reduction_rule(log_sum_exp);
+  rules["ArgMax"] = [](const Call& call) { return position_of_maximum(call, call[0]); };
+  rules["ArgMin"] = [](const Call& call) { return position_of_maximum(call, mirrored(call[0])); };
+  rules["GlobalAveragePool"] = [](const Call& call) {
+    return mean(call[0], axis_range(2, call[0].rank()));
+  };
+  rules["GlobalMaxPool"] = [](const Call& call) {
+    return maximum(call[0], axis_range(2, call[0].rank()));
+  };
+  rules["Softmax"] = softmax_rule(softmax);
+  rules["LogSoftmax"] = softmax_rule(log_softmax);
+  rules["NegativeLogLikelihoodLoss"] = [](const Call& call) {
+    return negative_log_likelihood(call, call[0]);
+  };
+  rules["SoftmaxCrossEntropyLoss"] = [](const Call& call) {
+    const Value log_probabilities = log_softmax(call[0], 1);
+    call.set_output(1, log_probabilities);
+    return negative_log_likelihood(call, log_probabilities);
+  };
+}
+
+}  // namespace shoal::lowering

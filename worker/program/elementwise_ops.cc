@@ -1,0 +1,122 @@
+#include "worker/program/math.h"
+
+namespace shoal {
+namespace {
+
+bool is_comparison(Op op) { return op >= Op::kEqual && op <= Op::kLessEqual; }
+
+// The type in which back ends compute on `dtype`.
+DType arithmetic_type(Op op, DType dtype) {
+  if (is_floating(dtype)) return dtype;
+  if (dtype == DType::kBool && (op == Op::kMax || op == Op::kMin || op == Op::kEqual)) return dtype;
+  if (dtype == DType::kUint64 && op != Op::kEqual && op != Op::kWhere) {
+    throw InputError("arithmetic on uint64 is not supported");
+  }
+  return DType::kInt64;
+}
+
+void require_same_type(Value a, Value b) {
+  if (a.dtype() != b.dtype()) {
+    throw InputError("the operands differ in type: {} and {}", a.dtype(), b.dtype());
+  }
+}
+
+// Exporters spell a loss on logits as log(sigmoid(z)) and log(1 - sigmoid(z)), which reach -inf
+// at |z| = 18. Returns the equal form that does not, or nothing.
+Value stable_log_of_sigmoid(Value x) {
+  if (x.op() == Op::kSigmoid) return -unary(Op::kSoftplus, -x.operand(0));
+  if (x.op() == Op::kSub && uniform_value(x.operand(0)) == 1.0 &&
+      x.operand(1).op() == Op::kSigmoid) {
+    return expand(-unary(Op::kSoftplus, x.operand(1).operand(0)), x.shape());
+  }
+  return {};
+}
+
+// The cheaper equal of `a op number`, or nothing.
+Value simplify(Op op, Value a, double number) {
+  if (number == 1 && (op == Op::kMul || op == Op::kDiv || op == Op::kPow)) return a;
+  if (op != Op::kPow) return {};
+  if (number == 2) return a * a;
+  if (number == 3) return a * a * a;
+  if (number == 0.5 && is_floating(a.dtype())) return unary(Op::kSqrt, a);
+  return {};
+}
+
+}  // namespace
+
+Value unary(Op op, Value x) {
+  const bool takes_integers =
+      op == Op::kNeg || op == Op::kAbs || op == Op::kSign || op == Op::kRelu;
+  if (!takes_integers && !is_floating(x.dtype())) {
+    throw InputError("expected floating-point numbers, got {}", x.dtype());
+  }
+  if (op == Op::kLog) {
+    if (const Value stable = stable_log_of_sigmoid(x)) return stable;
+  }
+  const Value wide = cast(x, arithmetic_type(op, x.dtype()));
+  return cast(x.program().append({op, {wide.id()}, wide.dtype(), x.shape()}), x.dtype());
+}
+
+Value binary(Op op, Value a, Value b) {
+  require_same_type(a, b);
+  Shape shape = broadcast_shapes(a.shape(), b.shape());
+  if (const auto number = uniform_value(b)) {
+    if (const Value simpler = simplify(op, a, *number)) return expand(simpler, shape);
+  }
+  const DType wide = arithmetic_type(op, a.dtype());
+  const Value result = a.program().append({op,
+                                           {cast(a, wide).id(), cast(b, wide).id()},
+                                           is_comparison(op) ? DType::kBool : wide,
+                                           std::move(shape)});
+  return is_comparison(op) ? result : cast(result, a.dtype());
+}
+
+Value where(Value condition, Value a, Value b) {
+  if (condition.dtype() != DType::kBool) {
+    throw InputError("the condition must be bool, not {}", condition.dtype());
+  }
+  require_same_type(a, b);
+  const DType wide = arithmetic_type(Op::kWhere, a.dtype());
+  Shape shape = broadcast_shapes(condition.shape(), broadcast_shapes(a.shape(), b.shape()));
+  return cast(a.program().append({Op::kWhere,
+                                  {condition.id(), cast(a, wide).id(), cast(b, wide).id()},
+                                  wide,
+                                  std::move(shape)}),
+              a.dtype());
+}
+
+Value cast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : x.program().append({Op::kCast, {x.id()}, dtype, x.shape()});
+}
+
+Value scalar_like(Value like, double number) {
+  return like.program().constant(Tensor::scalar(number).cast(like.dtype()));
+}
+
+Value filled(Value like, const Shape& shape, double number) {
+  return expand(scalar_like(like, number), shape);
+}
+
+std::optional<double> uniform_value(Value x) {
+  while (x.op() == Op::kExpand || x.op() == Op::kReshape) x = x.operand(0);
+  const bool converted = x.op() == Op::kCast;
+  const Value source = converted ? x.operand(0) : x;
+  if (source.op() != Op::kConstant || source.size() != 1) return std::nullopt;
+  return source.instruction().get<TensorSourcePtr>()->load().cast(x.dtype()).to_vector<double>()[0];
+}
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    int64_t& size = result[result.size() - shorter.size() + i];
+    if (size == 1) {
+      size = shorter[i];
+    } else if (shorter[i] != 1 && shorter[i] != size) {
+      throw InputError("shapes {} and {} do not broadcast", to_string(a), to_string(b));
+    }
+  }
+  return result;
+}
+
+}  // namespace shoal
