@@ -3,7 +3,7 @@ shoal_library(job_file FOLDERS job
               PRIVATE shoal_data shoal_optimizer tomlplusplus::tomlplusplus)
 shoal_library(launch FOLDERS process cluster
               PUBLIC shoal_common
-              PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+              PRIVATE shoal_ps_checkpoint nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 shoal_library(commands FOLDERS commands
               PUBLIC shoal_launch
               PRIVATE shoal_job_file shoal_npz shoal_ps_coordinator shoal_ps_server shoal_trainer

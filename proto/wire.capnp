@@ -34,6 +34,9 @@ struct Header {
     push @17 :Push;
     vote @18 :Vote;
     decision @19 :Decision;
+
+    probe @20 :Void;
+    absent @21 :List(Int32);
   }
 }
 

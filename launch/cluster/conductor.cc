@@ -8,6 +8,8 @@
 #include "launch/cluster/placement.h"
 #include "launch/cluster/run_folder.h"
 #include "launch/process/cleanup.h"
+#include "ps/checkpoint/folder.h"
+#include "trainer/run_files.h"
 
 namespace shoal::launch {
 namespace {
@@ -24,6 +26,11 @@ constexpr auto kSignalEcho = 100ms;
 // Unwinds the phases when a signal ends the job at once.
 struct Interrupted {};
 
+struct Frozen {
+  Process process;
+  Clock::time_point since;
+};
+
 std::string counted(int count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -35,7 +42,12 @@ class Conductor {
 
   ~Conductor() {
     group_.end();
-    for (const Process& process : running_) remove_partial_files(folder(), process.pid);
+    const RunFiles run{folder()};
+    for (const Process& process : running_) {
+      remove_partial_files(run.folder, process.pid);
+      remove_partial_files(run.data_cache(), process.pid);
+    }
+    ps::remove_partial_checkpoints(run.checkpoints());
     progress_.close();
   }
 
@@ -125,12 +137,23 @@ class Conductor {
       if (const std::optional<Event> event = group_.next_event(1s)) {
         handle(*event);
         if (diagnosis_.has_failure()) fail();
-      } else if (!awaited.empty() && Clock::now() >= deadline) {
+        continue;
+      }
+      check_frozen();
+      if (!awaited.empty() && Clock::now() >= deadline) {
         throw TimeoutError(
             "waited {} s for {}{}", timeout.count(), awaited,
             running_.empty() ? "" : fmt::format("; {} is still running", running_.back()));
       }
     }
+  }
+
+  // No peer would miss a lone worker, or the processes that prepare and finish.
+  void check_frozen() const {
+    const auto timeout = plan_.job.cluster.timeout;
+    if (frozen_.empty() || Clock::now() - frozen_.front().since < timeout) return;
+    throw TimeoutError("{} has been suspended by a signal for {} s, which is cluster.timeout",
+                       frozen_.front().process, timeout.count());
   }
 
   [[noreturn]] void fail() {
@@ -155,6 +178,12 @@ class Conductor {
         if (diagnosis_.has_failure()) break;
         std::erase(running_, event.process);
         if (listed_) write_cluster_file(folder(), address_, running_);
+        break;
+      case Kind::kFrozen:
+        frozen_.push_back({event.process, Clock::now()});
+        break;
+      case Kind::kThawed:
+        std::erase_if(frozen_, [&](const Frozen& it) { return it.process == event.process; });
         break;
       case Kind::kSignal:
         handle_signal(event);
@@ -204,9 +233,10 @@ class Conductor {
 
   int starting_ = 0;
   std::vector<Process> running_;
-  std::string address_;    // The coordinator's.
-  bool training_ = false;  // There are workers to ask for a checkpoint.
-  bool listed_ = false;    // cluster.json exists.
+  std::vector<Frozen> frozen_;  // The earliest first.
+  std::string address_;         // The coordinator's.
+  bool training_ = false;       // There are workers to ask for a checkpoint.
+  bool listed_ = false;         // cluster.json exists.
   bool worker_stopped_ = false;
   std::map<int, Clock::time_point> first_signals_;  // By site.
   Diagnosis diagnosis_;

@@ -95,6 +95,7 @@ std::string Progress::bar() const {
       1.0, static_cast<double>(steps.step) / std::max(1.0, static_cast<double>(steps.total_steps)));
   // A line that reaches the last column wraps, and could no longer be cleared.
   const int columns = std::max(terminal_columns_() - 1, 1);
+  std::string text = status();
   constexpr int kTextColumns = 66;
   const int cells = std::min(columns - kTextColumns, 40);
   std::string line;
@@ -102,8 +103,10 @@ std::string Progress::bar() const {
     line =
         fmt::format("[{:-<{}}] ", std::string(static_cast<size_t>(fraction * cells), '#'), cells);
   }
-  line += fmt::format("{:3}%  {}", static_cast<int>(fraction * 100), status());
-  return line.substr(0, columns);
+  line += fmt::format("{:3}%  ", static_cast<int>(fraction * 100));
+  // The percentage can stand for the step count; nothing can for the time left.
+  if (std::ssize(line) + std::ssize(text) > columns) text.erase(0, text.find("loss"));
+  return (line + text).substr(0, columns);
 }
 
 std::string describe(const Evaluation& evaluation) {

@@ -50,6 +50,8 @@ struct Event {
     // From a supervisor.
     kStarted,
     kExited,  // `signal` if one killed it, otherwise `code`. A process's last event.
+    kFrozen,  // A signal such as SIGSTOP has suspended the process.
+    kThawed,
     kSignal,  // The supervisor itself received `signal`.
     // From a child.
     kListening,   // `text` is the address.

@@ -133,7 +133,12 @@ bool Supervisor::read_report(Child& child) {
 
 bool Supervisor::reap(Child& child) {
   int status = 0;
-  if (::waitpid(child.process.pid, &status, WNOHANG) <= 0) return false;
+  if (::waitpid(child.process.pid, &status, WNOHANG | WUNTRACED | WCONTINUED) <= 0) return false;
+  if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+    events_.push_back({.kind = WIFSTOPPED(status) ? Event::Kind::kFrozen : Event::Kind::kThawed,
+                       .process = child.process});
+    return false;
+  }
   while (read_report(child)) {
   }
   events_.push_back({.kind = Event::Kind::kExited,

@@ -48,14 +48,18 @@ std::optional<Path> latest_checkpoint(const Path& folder) {
   return latest;
 }
 
+void remove_partial_checkpoints(const Path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (number_after(kPartial, entry.path())) fs::remove_all(entry.path(), ignored);
+  }
+}
+
 PendingCheckpoint::PendingCheckpoint(const Path& folder, int64_t version)
     : target_(folder / fmt::format("{}{}", kComplete, version)),
       path_(fs::absolute(folder) / fmt::format("{}{}", kPartial, version)) {
   make_directories(folder);
-  for (const Path& path : list(folder)) {
-    std::error_code ignored;
-    if (number_after(kPartial, path)) fs::remove_all(path, ignored);
-  }
+  remove_partial_checkpoints(folder);
   make_directories(path_);
 }
 

@@ -11,6 +11,9 @@ namespace shoal::ps {
 // The `step-N` in `folder` with the highest N. None if there is none, or no such folder.
 std::optional<Path> latest_checkpoint(const Path& folder);
 
+// Removes what killed saves left in `folder`, as far as it can. No save may be running there.
+void remove_partial_checkpoints(const Path& folder);
+
 // A checkpoint being written, under a hidden name until `commit`. Destruction before that removes
 // it. One at a time for a folder. Failures are IoError.
 class PendingCheckpoint {

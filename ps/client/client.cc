@@ -51,7 +51,7 @@ class Client::Impl {
         if (auto envelope = channel_->receive(requests.deadline())) {
           requests.receive(decode(std::move(*envelope)));
         } else {
-          requests.check_deadline(channel_->now());
+          for (Message& probe : requests.check_deadline(channel_->now())) tell(std::move(probe));
         }
       }
     } catch (...) {
@@ -116,12 +116,10 @@ Client::Client(const ClientOptions& options) : Client(options, net::open_channel
 
 Client::Client(const ClientOptions& options, std::unique_ptr<net::Channel> channel)
     : impl_(std::make_unique<Impl>(options, std::move(channel))) {
-  impl_->requests.name_peer(options.coordinator_address, "the coordinator");
+  impl_->requests.name_coordinator(options.coordinator_address);
   impl_->call_coordinator(Join{.rank = options.rank}, "send the shard map",
                           [&](const Message& reply) { impl_->cluster = body_of<Welcome>(reply); });
-  for (int rank = 0; rank < servers(); ++rank) {
-    impl_->requests.name_peer(impl_->cluster.servers[rank], fmt::format("server {}", rank));
-  }
+  impl_->requests.name_servers(impl_->cluster.servers);
 }
 
 Client::~Client() = default;
@@ -165,11 +163,9 @@ StepOutcome Client::pull(int64_t version, std::span<const Read> reads, ReadMode 
   Router& router = impl_->router();
   std::vector<Message> messages =
       router.split_pull({impl_->options.rank, version, mode, router.layout().fingerprint()}, reads);
-  std::string awaited = fmt::format("send version {}", version);
-  if (impl_->unconfirmed_step && *impl_->unconfirmed_step < version) {
-    awaited += fmt::format(", which needs every worker's push of step {}", version - 1);
+  const std::string awaited = fmt::format("send version {}", version);
+  if (impl_->unconfirmed_step && *impl_->unconfirmed_step < version)
     impl_->unconfirmed_step.reset();
-  }
   StepOutcome outcome;
   for (int server = 0; server < servers(); ++server) {
     impl_->ask(std::move(messages[server]), awaited, [&, server](const Message& reply) {

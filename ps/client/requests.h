@@ -4,7 +4,9 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "common/error.h"
 #include "ps/protocol/message.h"
@@ -18,8 +20,9 @@ class Requests {
 
   Requests(int worker, std::chrono::milliseconds timeout) : worker_(worker), timeout_(timeout) {}
 
-  // What errors call the peer at `address`, such as "server 1".
-  void name_peer(const std::string& address, const std::string& name);
+  // These say who is at an address, for errors.
+  void name_coordinator(const std::string& address) { coordinator_ = address; }
+  void name_servers(const std::vector<std::string>& addresses) { servers_ = addresses; }
 
   // Numbers `request` and returns it to be sent. `awaited` completes "waited for PEER to ...".
   Message open(Message request, std::string awaited, OnReply on_reply, net::Time now);
@@ -30,8 +33,10 @@ class Requests {
 
   size_t pending() const { return pending_.size(); }
   net::Time deadline() const;
-  // Throws TimeoutError if `now` is past the deadline.
-  void check_deadline(net::Time now) const;
+  // The peer that is late may itself be waiting for another. So the first call past the deadline
+  // returns probes to send and allows a moment more. The next throws TimeoutError, naming the
+  // cause.
+  [[nodiscard]] std::vector<Message> check_deadline(net::Time now);
 
   // Forgets every request, so that no reply reaches a caller that has gone.
   void abandon();
@@ -44,14 +49,24 @@ class Requests {
     net::Time deadline;
   };
 
+  struct RollCall {
+    net::Time deadline;
+    std::map<uint64_t, std::string> silent;  // Addresses, by the id of their probe.
+    std::set<int> absent_workers;
+  };
+
   std::string name_of(const std::string& address) const;
+  void note_answer(const Message& message);
+  std::string describe_timeout() const;
 
   int worker_;
   std::chrono::milliseconds timeout_;
-  std::map<std::string, std::string> names_;
+  std::string coordinator_;
+  std::vector<std::string> servers_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Request> pending_;
   std::optional<Message> failure_;
+  std::optional<RollCall> roll_call_;  // Only while a request is pending.
 };
 
 // Throws PeerError unless the reply is an `Expected`.

@@ -117,6 +117,16 @@ void Coordinator::handle(const Message& message, const Leave& leave, Outbox& out
   }
 }
 
+void Coordinator::handle(const Message& message, const Probe&, Outbox& out) {
+  Absent absent;
+  const bool gathering =
+      std::ranges::any_of(workers_, [](auto& it) { return it.gather.has_value(); });
+  for (int rank = 0; gathering && rank < std::ssize(workers_); ++rank) {
+    if (!workers_[rank].gather) absent.workers.push_back(rank);
+  }
+  out.push_back(reply(message, std::move(absent)));
+}
+
 // Answering a failure could start an endless exchange.
 void Coordinator::handle(const Message&, const Failure&, Outbox&) {}
 

@@ -36,6 +36,7 @@ class Coordinator final : public Role {
   void handle(const Message& message, const Gather& gather, Outbox& out);
   void handle(const Message& message, const Leave& leave, Outbox& out);
   void handle(const Message& message, const Failure& failure, Outbox& out);
+  void handle(const Message& message, const Probe& probe, Outbox& out);
   template <typename Other>
   void handle(const Message& message, const Other& other, Outbox& out);
 

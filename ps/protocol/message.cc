@@ -31,6 +31,8 @@ void write(const Ready& ready, Out header) { header.setReady(ready.server); }
 void write(const Leave& leave, Out header) { header.setLeave(leave.worker); }
 void write(const Shutdown&, Out header) { header.setShutdown(); }
 void write(const Start&, Out header) { header.setStart(); }
+void write(const Probe&, Out header) { header.setProbe(); }
+void write(const Absent& absent, Out header) { header.setAbsent(as_list(absent.workers)); }
 
 void write(const Failure& failure, Out header) {
   auto out = header.initFailure();
@@ -213,6 +215,8 @@ Body read_body(proto::Header::Reader header) {
     case Header::PUSH: return read(header.getPush());
     case Header::VOTE: return read(header.getVote());
     case Header::DECISION: return read(header.getDecision());
+    case Header::PROBE: return Probe{};
+    case Header::ABSENT: return Absent{read_numbers(header.getAbsent())};
   }  // clang-format on
   throw Error("its kind is unknown to this release");
 }

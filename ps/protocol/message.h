@@ -130,8 +130,18 @@ struct Decision {
   std::optional<Fault> fault;
 };
 
-using Body = std::variant<Done, Failure, Join, Welcome, Ready, Gather, Leave, Shutdown, Create,
-                          Fill, Start, Save, Saved, Pull, Values, Push, Vote, Decision>;
+// ---- From a worker whose wait has run out, to the servers or the coordinator ----
+
+struct Probe {};
+
+// The reply to Probe: the workers without whom the open step or gather cannot end.
+struct Absent {
+  std::vector<int> workers;
+};
+
+using Body =
+    std::variant<Done, Failure, Join, Welcome, Ready, Gather, Leave, Shutdown, Create, Fill, Start,
+                 Save, Saved, Pull, Values, Push, Vote, Decision, Probe, Absent>;
 
 struct Message {
   std::string peer;

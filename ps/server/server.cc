@@ -156,6 +156,11 @@ void Server::handle(const Message& message, const Decision& decision, Outbox&) {
   decision_ = decision;
 }
 
+// Until the start, it is worker 0 that everyone waits for.
+void Server::handle(const Message& message, const Probe&, Outbox& out) {
+  out.push_back(reply(message, Absent{started_ ? staged_.absent_workers() : std::vector{0}}));
+}
+
 // Does whatever the messages so far allow: vote, decide, end the step, answer pulls.
 void Server::advance(Outbox& out) {
   const int64_t step = store_->version();

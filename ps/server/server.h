@@ -44,6 +44,7 @@ class Server final : public Role {
   void handle(const Message& message, const Push& push, Outbox& out);
   void handle(const Message& message, const Vote& vote, Outbox& out);
   void handle(const Message& message, const Decision& decision, Outbox& out);
+  void handle(const Message& message, const Probe& probe, Outbox& out);
   template <typename Other>
   void handle(const Message& message, const Other& other, Outbox& out);
 

@@ -33,6 +33,14 @@ void StagedStep::stage(const Message& message, const Push& push, const Store& st
   fault_ = least(fault_, fault);
 }
 
+std::vector<int> StagedStep::absent_workers() const {
+  std::vector<int> absent;
+  for (int worker = 0; worker < std::ssize(slices_); ++worker) {
+    if (!slices_[worker]) absent.push_back(worker);
+  }
+  return absent;
+}
+
 std::vector<Gradient> StagedStep::gradients() const {
   std::vector<Gradient> all;
   for (const auto& slice : slices_) {

@@ -17,6 +17,7 @@ class StagedStep {
   void stage(const Message& message, const Push& push, const Store& store);
 
   bool complete() const { return staged_ == slices_.size(); }
+  std::vector<int> absent_workers() const;
   // The least fault among the staged pushes.
   const std::optional<Fault>& fault() const { return fault_; }
 

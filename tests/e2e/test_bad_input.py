@@ -14,6 +14,7 @@ from harness import (
     checkpoint_steps,
     contents,
     fixture_job,
+    lines_starting,
     write_csv,
 )
 from jobs import assert_same_click_model, click_columns, click_job
@@ -121,6 +122,30 @@ def test_bad_eval_data_is_found_before_training(shoal, assert_refused):
     test = write_csv(shoal.folder / "test.csv", **columns_with("price", "free"))
     job = click_job(shoal.folder, data={"eval": test})
     assert_refused(job, "test.csv", f"line {BAD_LINE}", "price", "free")
+
+
+def test_a_second_spelling_of_the_positive_label_gets_a_warning(shoal):
+    columns = click_columns(30) | {"clicked": ["no", "yes", "yes."] * 10}
+    result = shoal.attempt_training(click_job(shoal.folder, columns, data={"positive": "yes"}))
+    (warning,) = lines_starting("warning:", result)
+    assert "negative: 'no', 'yes.'" in warning
+
+
+def test_a_question_mark_is_a_missing_number_and_never_a_label(shoal, click_run):
+    columns = click_columns(2) | {"price": ["?", ""]}
+    features = shoal.features(click_run, write_csv(shoal.folder / "rows.csv", **columns))
+    assert features["dense"][:, 1].tolist() == [0, 0]
+    columns = click_columns(30) | {"clicked": ["no", "yes", "?"] * 10}
+    job = click_job(shoal.folder, columns, data={"positive": "yes"})
+    assert_error(shoal.attempt_training(job), "line 4", "the label is missing")
+
+
+@pytest.mark.parametrize(("cities", "warnings"), [(["", "7.0"], 1), (["7.0", "7.5"], 0)])
+def test_integer_ids_written_with_a_point_get_a_warning(shoal, click_run, cities, warnings):
+    job = click_job(shoal.folder, click_columns(30) | {"city": cities * 15})
+    for result in (shoal.attempt_training(job), shoal("predict", click_run, "clicks.csv")):
+        assert result.returncode == 0, result.stderr
+        assert result.stderr.count("column 'city' has ids such as '7.0'") == warnings
 
 
 def test_line_with_too_few_fields(shoal, assert_refused):

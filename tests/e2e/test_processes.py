@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -28,8 +29,8 @@ ENDING_SECONDS = 15
 class EndlessJob:
     """A job on 2 workers and 2 servers that has taken some steps and is still training."""
 
-    def __init__(self, shoal, ranks=None, **output):
-        self.job = click_job(shoal.folder, output={"log_every": 10} | output)
+    def __init__(self, shoal, ranks=None, cluster=None, **output):
+        self.job = click_job(shoal.folder, cluster=cluster or {}, output={"log_every": 10} | output)
         self.run = shoal.folder / "run"
         self.process = shoal.start_training(changed(self.job, train={"steps": 10**8}), ranks=ranks)
         wait_until(self.is_training, "training to start")
@@ -105,6 +106,30 @@ def test_a_killed_process_ends_the_job_and_is_named(shoal, role, ranks):
     endless = EndlessJob(shoal, ranks)
     os.kill(endless.pid(role, 1), signal.SIGKILL)
     assert_error(endless.end(), f"{role} 1", code=1)
+
+
+@pytest.mark.parametrize(
+    ("role", "rank", "workers"),
+    [("server", 1, 2), ("worker", 1, 2), ("worker", 0, 1)],
+    ids=["server", "worker", "only worker"],
+)
+def test_a_frozen_process_ends_the_job_and_is_named(shoal, role, rank, workers):
+    endless = EndlessJob(shoal, cluster={"workers": workers, "timeout": 4})
+    os.kill(endless.pid(role, rank), signal.SIGSTOP)
+    assert "server 0" not in assert_error(endless.end(), f"{role} {rank}", "4 s", code=1)
+
+
+def test_a_job_suspended_as_a_whole_outlasts_its_timeout(shoal):
+    endless = EndlessJob(shoal, cluster={"timeout": 4})
+    os.killpg(endless.process.pid, signal.SIGSTOP)
+    time.sleep(5.5)
+    lines = len(metrics(endless.run, "train"))
+    os.killpg(endless.process.pid, signal.SIGCONT)
+    wait_until(
+        lambda: endless.is_training() and len(metrics(endless.run, "train")) > lines + 2,
+        "training to go on",
+    )
+    assert endless.stop().returncode == 143
 
 
 def test_a_server_killed_among_checkpoints_costs_none(shoal):

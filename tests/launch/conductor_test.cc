@@ -186,6 +186,27 @@ TEST_F(ConductorTest, ASecondSignalEndsAtOnce) {
   EXPECT_TRUE(ended);
 }
 
+TEST_F(ConductorTest, ADeathDuringASaveLeavesOnlyWholeCheckpoints) {
+  script = {[&] {
+    folder.write("runs/a/checkpoints/step-3/server-0.bin", "whole");
+    folder.write("runs/a/checkpoints/.partial-6/server-0.bin", "half");
+    leave(kServer, 0, SIGKILL);
+  }};
+  EXPECT_THAT(running(), FailsWith<Error>("server 0"));
+  EXPECT_TRUE(std::filesystem::exists(run_folder / "checkpoints/step-3/server-0.bin"));
+  EXPECT_FALSE(std::filesystem::exists(run_folder / "checkpoints/.partial-6"));
+}
+
+TEST_F(ConductorTest, ASignalDuringThePrePassLeavesNoPartialCache) {
+  slow_role = Role::kPrepare;
+  script = {[&] {
+    folder.write("runs/a/cache/spool.bin.100.tmp", "half");
+    signal(SIGINT);
+  }};
+  EXPECT_EQ(run().signal, SIGINT);
+  EXPECT_FALSE(std::filesystem::exists(run_folder / "cache/spool.bin.100.tmp"));
+}
+
 TEST_F(ConductorTest, ASignalWhileFinishingLeavesNoPartialModel) {
   slow_role = Role::kFinish;
   script = {[&] { all_leave(); },

@@ -42,7 +42,15 @@ TEST(Progress, NeverWrapsOnANarrowTerminal) {
   std::string text;
   Progress progress([&](std::string_view more) { text += more; }, [] { return 16; });
   progress.advance({1, 4, 8, 0.5}, kStart);
-  EXPECT_THAT(text, EndsWith("\033[K 25%  step 1/4 "));
+  EXPECT_THAT(text, EndsWith("\033[K 25%  loss 0.50"));
+}
+
+TEST(Progress, GivesUpTheStepCountBeforeTheTimeLeft) {
+  std::string text;
+  Progress progress([&](std::string_view more) { text += more; }, [] { return 80; });
+  progress.advance({499'990, 1'000'000, 8, 0.5}, kStart);
+  progress.advance({500'000, 1'000'000, 40'960, 0.5}, kStart + 1s);
+  EXPECT_THAT(text, EndsWith("[######-------]  50%  loss 0.5000  41.0k samples/s  13:53:20 left"));
 }
 
 TEST(Progress, DescribesAnEvaluationWithTheLossFirst) {

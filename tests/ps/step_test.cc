@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ps/client/requests.h"
 #include "tests/ps/workload.h"
 #include "tests/support/matchers.h"
 
@@ -219,8 +220,30 @@ TEST(Client, ATimeoutNamesThePeerAndWhatWasAwaited) {
     client.push(0, {}, {});
     // The roles have the same timeout, and must outlast this silence.
     EXPECT_THAT([&] { client.wait(1); },
-                FailsWith<TimeoutError>("30 s", "server 0 at sim://server-0", "version 1"));
+                FailsWith<TimeoutError>("nothing comes from worker 1;", "30 s", "version 1"));
   });
+}
+
+// Server 0 owes the oldest reply, but only because it lacks server 1's vote.
+TEST(Requests, ATimeoutNamesTheSilentServerAndALateReplyStillCounts) {
+  using namespace std::chrono_literals;
+  Requests requests(0, 30s);
+  requests.name_servers({"a", "b"});
+  const net::Time start;
+  const auto ask = [&](net::Time now) {
+    return requests.open(
+        {.peer = "a", .body = Pull{}}, "send version 7", [](const Message&) {}, now);
+  };
+  const Message late = ask(start);
+  EXPECT_EQ(requests.check_deadline(start + 29s).size(), 0);
+  EXPECT_EQ(requests.check_deadline(start + 30s).size(), 2);
+  requests.receive(reply(late, Values{}));
+  EXPECT_EQ(requests.deadline(), net::kNever);
+
+  ask(start + 40s);
+  requests.receive(reply(requests.check_deadline(start + 70s).at(0), Absent{{1}}));
+  EXPECT_THAT([&] { return requests.check_deadline(start + 71s); },
+              FailsWith<TimeoutError>("nothing comes from server 1 at b;", "version 7"));
 }
 
 TEST(Client, AllGatherReturnsEveryPartByRank) {

@@ -24,8 +24,9 @@ std::vector<std::string> rows_as_text(const Column& column) {
 
 class PredictReader::Impl {
  public:
-  Impl(const std::vector<Path>& patterns, Recipe recipe, std::vector<std::string> keep)
-      : files_(data::list_files(patterns)),
+  Impl(const std::vector<Path>& patterns, Recipe recipe, std::vector<std::string> keep, Log log)
+      : log_(std::move(log)),
+        files_(data::list_files(patterns)),
         recipe_(std::move(recipe)),
         keep_(std::move(keep)),
         request_(data::input_columns(recipe_)) {
@@ -50,7 +51,11 @@ class PredictReader::Impl {
     data::with_place(
         files_[file_], [&](int64_t row) { return describe_row(row); },
         [&] {
-          batch.inputs = recipe_.apply(decode(scanner_->layout(), data::Spaces::kTrim));
+          const Columns columns = decode(scanner_->layout(), data::Spaces::kTrim);
+          batch.inputs = recipe_.apply(columns);
+          if (!warned_of_ids_) {
+            warned_of_ids_ = data::warn_of_decimal_ids(recipe_, columns, files_[file_], log_);
+          }
           if (!keep_.empty()) batch.kept = read_kept();
         });
     return batch;
@@ -82,6 +87,8 @@ class PredictReader::Impl {
     return kept;
   }
 
+  Log log_;
+  bool warned_of_ids_ = false;
   std::vector<Path> files_;
   Recipe recipe_;
   std::vector<std::string> keep_;
@@ -92,8 +99,8 @@ class PredictReader::Impl {
 };
 
 PredictReader::PredictReader(const std::vector<Path>& patterns, Recipe recipe,
-                             std::vector<std::string> keep)
-    : impl_(std::make_unique<Impl>(patterns, std::move(recipe), std::move(keep))) {}
+                             std::vector<std::string> keep, Log log)
+    : impl_(std::make_unique<Impl>(patterns, std::move(recipe), std::move(keep), std::move(log))) {}
 
 PredictReader::~PredictReader() = default;
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/file.h"
+#include "common/log.h"
 #include "worker/features/recipe.h"
 
 namespace shoal {
@@ -24,7 +25,7 @@ class PredictReader {
  public:
   // `patterns` are files, globs or folders.
   PredictReader(const std::vector<Path>& patterns, Recipe recipe,
-                std::vector<std::string> keep = {});
+                std::vector<std::string> keep = {}, Log log = Log::to_stderr());
   ~PredictReader();
 
   // From 1 to `max_rows` rows of one file, or nothing after the last. Files that have a header but

@@ -6,6 +6,7 @@
 #include "trainer/data/order.h"
 #include "trainer/data/recipe_columns.h"
 #include "worker/features/fitter.h"
+#include "worker/features/text.h"
 
 namespace shoal {
 namespace {
@@ -16,6 +17,7 @@ using DataFile = DataIndex::DataFile;
 // Small enough that a chunk and its fields stay in the processor's cache.
 constexpr int64_t kChunkRows = 4096;
 constexpr uint64_t kChunkBytes = 256 << 10;
+constexpr size_t kNegativesShown = 5;
 
 Recipe plan_recipe(const DataRequest& request) {
   const DataConfig& config = request.config;
@@ -113,6 +115,7 @@ class PrePass {
     for (DataFile& file : index_.files) scan(file);
     check_counts();
     warn_of_shared_files();
+    warn_of_several_negatives();
     uint64_t bytes = 0;
     for (const DataFile& file : index_.files) bytes += file.eval ? 0 : file.bytes;
     // Rows that are held out lie among the training rows, and are loaded with them.
@@ -139,7 +142,13 @@ class PrePass {
       const std::vector<data::RowRef> rows = data::all_rows(chunk);
       data::with_place(
           path, [&](int64_t row) { return format.describe(path, rows[row]); },
-          [&] { observe(format.decode(scanner->layout(), rows, data::Spaces::kTrim), file.eval); });
+          [&] {
+            const Columns columns = format.decode(scanner->layout(), rows, data::Spaces::kTrim);
+            observe(columns, file.eval);
+            if (file.rows == 0 && !warned_of_ids_) {
+              warned_of_ids_ = data::warn_of_decimal_ids(index_.recipe, columns, path, log_);
+            }
+          });
       file.rows += chunk.rows;
       file.bytes += chunk.bytes.size();
     }
@@ -170,6 +179,25 @@ class PrePass {
     const auto values = labels.values<float>();
     (eval ? positive_in_eval_ : positive_in_train_) |= std::ranges::count(values, 1.0f) > 0;
     if (first_label_.empty()) first_label_ = columns.at(label().columns[0]).cell_text(0);
+    if (label().columns.size() == 1) note_negatives(columns.at(label().columns[0]), values);
+  }
+
+  void note_negatives(const Column& column, std::span<const float> labels) {
+    for (int64_t i = 0; i < std::ssize(labels) && negatives_.size() < kNegativesShown; ++i) {
+      if (labels[i] == 0) negatives_.insert(column.cell_text(i));
+    }
+  }
+
+  // A second spelling of the positive label would otherwise be learned as its opposite.
+  void warn_of_several_negatives() const {
+    if (negatives_.size() < 2) return;
+    std::string list;
+    for (const std::string& text : negatives_) list += (list.empty() ? "" : ", ") + in_quotes(text);
+    log_.warn(
+        "column '{}' has more than two labels, and all but data.positive = \"{}\" count as "
+        "negative: {}{}",
+        label().columns[0], *label().positive, list,
+        negatives_.size() >= kNegativesShown ? " and perhaps more" : "");
   }
 
   std::string describe_files(bool eval) const {
@@ -229,7 +257,9 @@ class PrePass {
   AtomicFile spool_;
   bool positive_in_train_ = false;
   bool positive_in_eval_ = false;
+  bool warned_of_ids_ = false;
   std::string first_label_;
+  std::set<std::string> negatives_;
   std::vector<std::string> empty_files_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "worker/features/text.h"
+
 namespace shoal::data {
 
 ColumnRequest input_columns(const Recipe& recipe) {
@@ -25,6 +27,35 @@ std::string describe_element(const Feature& feature, const Layout& layout, int64
     element -= width;
   }
   return fmt::format("input '{}'", feature.input.name);
+}
+
+bool warn_of_decimal_ids(const Recipe& recipe, const Columns& columns, const Path& path,
+                         const Log& log) {
+  constexpr size_t kCellsChecked = 64;
+  for (const Feature& feature : recipe.features()) {
+    const Transform transform = feature.spec.transform;
+    if (transform != Transform::kHash && transform != Transform::kVocabulary) continue;
+    for (const std::string& name : feature.spec.columns) {
+      const Column& column = columns.at(name);
+      if (!column.is_text()) continue;
+      const auto cells = column.text().first(std::min(column.text().size(), kCellsChecked));
+      const auto is_decimal = [](std::string_view id) {
+        return id.ends_with(".0") && parse_integer(id);
+      };
+      const auto example = std::ranges::find_if(cells, is_decimal);
+      // Among others such as 7.5, it is meant as it stands.
+      const auto is_other = [&](std::string_view id) {
+        return id.find('.') != id.npos && !is_decimal(id);
+      };
+      if (example == cells.end() || std::ranges::any_of(cells, is_other)) continue;
+      log.warn(
+          "{}: column '{}' has ids such as '{}'. Ids are text, so that is not the id '{}': "
+          "write them the same way for training and prediction",
+          path.string(), name, *example, example->substr(0, example->size() - 2));
+      return true;
+    }
+  }
+  return false;
 }
 
 void with_place(const Path& path, const std::function<std::string(int64_t)>& describe_row,

@@ -12,7 +12,7 @@ namespace shoal {
 namespace {
 
 bool spells_missing(std::string_view text) {
-  constexpr std::string_view kSpellings[] = {"na", "n/a", "#n/a", "<na>", "null", "\\n"};
+  constexpr std::string_view kSpellings[] = {"na", "n/a", "#n/a", "<na>", "null", "\\n", "?"};
   return text == "None" ||
          (text.size() <= 4 && std::ranges::count(kSpellings, lower_case(text)) > 0);
 }
