@@ -30,7 +30,6 @@ dependencies:
   - tomlplusplus
   - nlohmann_json
   - fmt
-  - indicators
   # tests and linters
   - python=3.12
   - pip
@@ -45,3 +44,5 @@ dependencies:
   - clang-22  # holds the built-in headers that clang-tidy needs
   - ruff
   - mypy
+  - pip:
+      - onnx==1.22.*  # for its test suite

@@ -20,11 +20,15 @@ bool check_folder(const RunFiles& run, bool resume) {
         "folder with --output",
         run.folder.string());
   }
-  if (!has_checkpoint && std::filesystem::exists(run.model())) {
+  // A job that ended before its first checkpoint leaves nothing worth keeping.
+  std::vector<Path> kept = {run.model()};
+  if (!has_run_graph(run)) kept.insert(kept.end(), {run.graph(), run.metrics()});
+  for (const Path& file : kept) {
+    if (has_checkpoint || !std::filesystem::exists(file)) continue;
     throw InputError(
-        "{} already holds a model.onnx, and no checkpoint to resume from: choose "
-        "another folder with --output",
-        run.folder.string());
+        "{} already holds {}, and no checkpoint to resume from: choose another folder with "
+        "--output",
+        run.folder.string(), file.filename().string());
   }
   return has_checkpoint;
 }
@@ -83,16 +87,17 @@ void warn_of_probabilities(const Graph& graph, Loss loss, const Log& log) {
 
 void report(const Job& job, const Graph& file, const TrainingModel& model, const Dataset& dataset,
             const Log& log) {
-  log.info("tensors of {}:", file.source);
+  log.info("tensors of {} (to keep one fixed, set parameters.NAME.kind = \"frozen\"):",
+           file.source);
   for (const ParameterPlan& plan : model.tensors) log.info("  {}", plan.describe());
   if (const auto warning = lossy_export_warning(file)) log.warn("{}", *warning);
   warn_of_split_namespaces(file, dataset.recipe(), log);
   warn_of_probabilities(model.training, model.loss, log);
-  if (model.probe.mixes_rows && job.cluster.workers > 1) {
+  if (model.probe.mixing.node && job.cluster.workers > 1) {
     log.warn(
         "{} mixes rows and sees one worker's slice of each batch, so the result depends on "
         "the number of workers",
-        *model.probe.mixes_rows);
+        *model.probe.mixing.node);
   }
 }
 
@@ -110,7 +115,8 @@ void prepare_run(const Job& job, bool resume, const Log& log) {
   std::erase_if(request.inputs, [&](const ModelInput& input) {
     return trained.find_input(input.name) == nullptr && !job.data.inputs.contains(input.name);
   });
-  const TrainingModel model(file, with_known_dimensions(request, run.folder / "cache.shapes"), job);
+  const TrainingModel model(file, with_known_dimensions(request, run.folder / "data-index.shapes"),
+                            job);
   request.labels = label_type(job.train.loss, trained, model.probe);
 
   prepare_dataset(request, run.data_cache(),

@@ -65,6 +65,11 @@ void write_run_graph(const RunFiles& run, const Graph& file, const TrainingModel
   export_onnx(graph, run.graph());
 }
 
+bool has_run_graph(const RunFiles& run) {
+  return std::filesystem::exists(run.graph()) &&
+         import_onnx(run.graph()).metadata.contains(kFormatKey);
+}
+
 Graph load_model(const Path& path) {
   std::error_code unreadable;
   return std::filesystem::is_directory(path, unreadable) ? load_run({path}) : import_checked(path);

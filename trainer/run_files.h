@@ -13,13 +13,16 @@ struct RunFiles {
   Path metrics() const { return folder / "metrics.jsonl"; }
   Path checkpoints() const { return folder / "checkpoints"; }
   Path graph() const { return folder / "graph.onnx"; }
-  Path data_cache() const { return folder / "cache"; }
+  Path data_cache() const { return folder / "data-index"; }
 };
 
 // Writes what turns any of the run's checkpoints into a model: `file` in inference form with its
 // recipe, and with the servers' tensors as inputs. Throws IoError.
 void write_run_graph(const RunFiles& run, const Graph& file, const TrainingModel& model,
                      const Recipe& recipe);
+
+// Whether `write_run_graph` has written to the folder.
+bool has_run_graph(const RunFiles& run);
 
 // A model file, or for a run folder the model of its latest checkpoint. Weights are read when
 // needed. Throws InputError.

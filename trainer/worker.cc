@@ -166,7 +166,7 @@ class Worker {
         return has_dense && !model_.parameters[read.parameter].is_table();
       });
       if (!reads.empty()) client_.pull(progress_.step, reads, ps::ReadMode::kReadOnly);
-      const double loss_sum = compute(*evaluator_, *slice, {});
+      const double loss_sum = compute(*evaluator_, *slice, {.batch_rows = job_.train.batch_size});
       own.add(slice->batch.rows(), loss_sum, evaluator_->predictions(), slice->batch.labels);
     }
     const std::vector<std::string> parts = client_.all_gather(own.serialize());

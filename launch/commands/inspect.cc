@@ -15,7 +15,7 @@ using Json = nlohmann::ordered_json;
 struct Findings {
   explicit Findings(const Graph& graph) : tensors(plan_parameters(graph)) {
     for (const Node& node : graph.nodes) ++ops[node.op];
-    for (const auto& [op, count] : unsupported_ops(graph)) unsupported.push_back(op);
+    for (const auto& [op, nodes] : unsupported_ops(graph)) unsupported.push_back(op);
     if (const auto warning = lossy_export_warning(graph)) warnings.push_back(*warning);
   }
 

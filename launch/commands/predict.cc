@@ -42,11 +42,25 @@ int64_t batch_rows(const Recipe& recipe) {
   return std::clamp<int64_t>((1 << 17) / width, 1, 2048);
 }
 
-std::vector<Tensor> score(Session& session, const NamedTensors& inputs, int64_t rows) {
+Tensor twice(const Tensor& row) {
+  Shape shape = row.shape();
+  shape[0] = 2;
+  Tensor both(row.dtype(), std::move(shape));
+  for (const int64_t i : {0, 1})
+    std::ranges::copy(row.bytes(), both.rows(i, i + 1).bytes().begin());
+  return both;
+}
+
+std::vector<Tensor> score(Session& session, NamedTensors inputs, int64_t rows) {
+  // A squeeze() in the model would take the batch dimension from a single row.
+  if (rows == 1) {
+    for (auto& [name, input] : inputs) input = twice(input);
+    std::vector<Tensor> outputs = score(session, std::move(inputs), 2);
+    for (Tensor& output : outputs) output = output.rows(0, 1);
+    return outputs;
+  }
   std::vector<Tensor> outputs = session.run(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    // Squeezing a batch of one row drops its batch dimension.
-    if (rows == 1) outputs[i] = outputs[i].reshaped({1, outputs[i].size()});
     if (outputs[i].shape().empty() || outputs[i].shape()[0] != rows) {
       throw InputError(
           "{}: output '{}' has shape {} for {} rows; choose outputs that have one "

@@ -256,3 +256,11 @@ def test_run_names_a_wrong_input(shoal, inputs, mentions):
     np.savez(shoal.folder / "in.npz", **inputs)
     model = MODELS / "din" / "model.onnx"
     assert_error(shoal.attempt("run", model, "--inputs", "in.npz", "-o", "out.npz"), *mentions)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "graph.onnx", "metrics.jsonl"])
+def test_a_file_of_the_user_in_the_output_folder_is_never_replaced(shoal, name):
+    content = (MODELS / "dcn" / "model.onnx").read_bytes()
+    (shoal.folder / name).write_bytes(content)
+    assert_error(shoal.attempt_training(fixture_job("dcn"), "--resume", run="."), name)
+    assert (shoal.folder / name).read_bytes() == content

@@ -1,7 +1,19 @@
 """What gets trained is never a surprise."""
 
+import numpy as np
+import onnx
 import pytest
-from harness import EXPORTS, MODELS, ROOT, assert_error, fixture_job, lines_starting
+from harness import (
+    EXPORTS,
+    MODELS,
+    ROOT,
+    assert_close,
+    assert_error,
+    fixture_job,
+    lines_starting,
+    run_onnxruntime,
+    scores,
+)
 from jobs import SGD
 
 UNSUPPORTED = ["Det", "GridSample", "NonZero"]
@@ -66,6 +78,23 @@ def test_training_says_when_batch_norm_sees_only_a_slice(shoal):
     assert "slice" in shoal("train", job, "--workers", 2).stderr
 
 
+def test_training_says_when_rows_are_compared_with_each_other(shoal):
+    assert "slice" in shoal.attempt_training(export_job("in_batch.onnx"), "--workers", 2).stderr
+
+
+@pytest.mark.parametrize("name", ["din", "graph_sum_loss", "graph_cross_entropy"])
+def test_a_graph_that_keeps_its_rows_apart_gets_no_warning(shoal, name):
+    result = shoal.attempt_training(fixture_job(name, train={"steps": 1}), "--workers", 2)
+    assert (result.returncode, lines_starting("warning:", result)) == (0, [])
+
+
+def test_folded_parameters_are_told_from_folded_constants(shoal):
+    report = shoal.inspect(EXPORTS / "folded_dynamo.onnx")
+    assert trained_kinds(report) == {"linear.weight": "dense", "linear.bias": "dense"}
+    assert len(report["parameters"]) == 3
+    assert "norm.weight" in report["warnings"][0]
+
+
 def test_all_unsupported_ops_are_listed(shoal):
     model = EXPORTS / "unsupported.onnx"
     assert sorted(shoal.inspect(model)["unsupported"]) == UNSUPPORTED
@@ -74,9 +103,12 @@ def test_all_unsupported_ops_are_listed(shoal):
     assert_error(result, *UNSUPPORTED)
 
 
-@pytest.mark.parametrize("name", ["lossy_traced.onnx", "lossy_dynamo.onnx"])
-def test_a_lossy_export_trains_with_a_warning_that_gives_the_better_call(shoal, name):
-    assert "norm1.weight" in " ".join(shoal.inspect(EXPORTS / name)["warnings"])
+@pytest.mark.parametrize(
+    ("name", "merged"),
+    [("lossy_traced.onnx", "norm1.weight"), ("lossy_dynamo.onnx", "norm2.weight")],
+)
+def test_a_lossy_export_trains_with_a_warning_that_gives_the_better_call(shoal, name, merged):
+    assert merged in " ".join(shoal.inspect(EXPORTS / name)["warnings"])
     result = shoal.attempt_training(export_job(name))
     assert result.returncode == 0, result.stderr
     assert lines_starting("warning:", result)
@@ -94,5 +126,18 @@ def test_an_export_for_training_gets_no_warning(shoal, model):
     assert report["warnings"] == report["unsupported"] == []
 
 
-def test_a_fixed_batch_size_is_refused_with_the_remedy(shoal):
-    assert_error(shoal.attempt_training(export_job("fixed_batch.onnx")), "dynamic_axes")
+def test_a_declared_batch_size_is_set_free(shoal):
+    run = shoal.train(export_job("fixed_batch.onnx"), "--workers", 3)
+    x = np.load(EXPORTS / "data.npz")["x"]
+    wanted = run_onnxruntime(run / "model.onnx", {"x": x})["logit"][:, 0]
+    assert_close(scores(shoal.predict(run, EXPORTS / "data.npz"), "logit"), wanted, 1e-5)
+
+
+def test_a_batch_size_written_into_the_graph_is_refused_with_the_remedy(shoal):
+    model = onnx.load(EXPORTS / "fixed_batch.onnx")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([8, 10]), "shape"))
+    model.graph.node[0].input[0] = "flat"
+    model.graph.node.insert(0, onnx.helper.make_node("Reshape", ["x", "shape"], ["flat"], "view"))
+    onnx.save(model, shoal.folder / "baked.onnx")
+    result = shoal.attempt_training(export_job(shoal.folder / "baked.onnx"))
+    assert_error(result, "baked.onnx", "view", "dynamic_axes")

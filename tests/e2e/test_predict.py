@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import onnx
 from harness import (
     EXPORTS,
     MODELS,
@@ -149,3 +150,37 @@ def test_run_fetches_an_inner_value(shoal):
     x, weights = np.load(EXPORTS / "data.npz")["x"], shoal.weights(model)
     wanted = np.maximum(x @ weights["0.weight"].T + weights["0.bias"], 0)
     assert_close(shoal.run(model, {"x": x}, "--fetch", name)[name], wanted, 1e-5)
+
+
+def test_a_single_row_survives_a_squeeze(shoal):
+    model, history = MODELS / "idioms" / "model.onnx", np.arange(12).reshape(2, 6)
+    np.savez(shoal.folder / "row.npz", history=history[:1])
+    wanted = run_onnxruntime(model, {"history": history})["logit"][:1]
+    assert_close(scores(shoal.predict(model, "row.npz"), "logit"), wanted, 1e-5)
+
+
+# What PyTorch writes for ids.squeeze(1) when it does not know that dimension's size.
+GUARDED_SQUEEZE = """
+<ir_version: 9, opset_import: ["": 17]>
+guarded (int64[batch, n] user) => (float[batch] logit) <float[2] bias = {0.01, -0.01}> {
+    one = Constant<value = int64[1] {1}>()
+    width = Shape<start = 1>(user)
+    is_one = Equal(width, one)
+    ids = If(is_one) <
+        then_branch = squeezed () => (int64[batch] flat) { flat = Squeeze(user, one) },
+        else_branch = kept () => (int64[batch, n] same) { same = Identity(user) }
+    >
+    logit = Gather(bias, ids)
+}
+"""
+
+
+def test_an_if_on_shapes_trains_and_exports(shoal):
+    onnx.save(onnx.parser.parse_model(GUARDED_SQUEEZE), shoal.folder / "guarded.onnx")
+    data = write_csv(shoal.folder / "rows.csv", user=["a", "b"], label=[1, 0])
+    job = {
+        "model": {"path": "guarded.onnx"},
+        "data": {"train": data, "label": "label", "inputs": {"user": {"transform": "hash"}}},
+        "train": {"loss": "mse", "optimizer": {"name": "sgd", "lr": 1}, "steps": 1},
+    }
+    assert_close(agreed_scores(shoal, shoal.train(job), data), [1, 0], 1e-6)

@@ -33,8 +33,9 @@ def assert_all_close(actual, wanted, tolerance):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_run_gives_eval_mode_outputs(shoal, name):
-    outputs = shoal.run(fixture_job(name)["model"]["path"], first_batch(name))
+def test_the_inference_form_gives_eval_mode_outputs(shoal, name):
+    shoal("export", fixture_job(name)["model"]["path"], "-o", "inference.onnx")
+    outputs = shoal.run("inference.onnx", first_batch(name))
     assert outputs.keys() == expected(name, "output").keys()
     assert_all_close(outputs, expected(name, "output"), 1e-5)
 
@@ -67,7 +68,7 @@ def test_twenty_steps_and_the_exported_model(shoal, name):
     assert_all_close(shoal.run(run / "model.onnx", first_batch(name)), outputs, 1e-5)
 
 
-@pytest.mark.parametrize("name", ["deepfm", "din", "cnn", "graph_loss"])
+@pytest.mark.parametrize("name", ["deepfm", "din", "cnn", "graph_loss", "graph_sum_loss", "idioms"])
 def test_twenty_steps_on_three_workers_and_two_servers(shoal, name):
     run = shoal.train(fixture_job(name), "--workers", 3, "--servers", 2)
     assert_all_close(shoal.weights(run), expected(name, "trained"), 1e-4)

@@ -71,9 +71,10 @@ def test_one_worker_and_four_learn_the_same(shoal):
     assert_same_click_model(shoal, one, four, tolerance=1e-4)
 
 
-def test_dropout_follows_the_seed_and_not_the_workers(shoal):
+@pytest.mark.parametrize("model", ["dropout.onnx", "dropout_opset11.onnx"])
+def test_dropout_follows_the_seed_and_not_the_workers(shoal, model):
     job = {
-        "model": {"path": EXPORTS / "dropout.onnx"},
+        "model": {"path": EXPORTS / model},
         "data": {"train": EXPORTS / "data.npz", "label": "label", "shuffle": False},
         "train": {"loss": "binary_cross_entropy", "optimizer": SGD, "batch_size": 32, "steps": 10},
     }

@@ -18,7 +18,7 @@ class AucCounter {
     double negatives;
   };
 
-  explicit AucCounter(size_t max_bins = size_t{1} << 19) : max_bins_(max_bins) {}
+  explicit AucCounter(size_t max_bins = size_t{1} << 16) : max_bins_(max_bins) {}
 
   // A label between 0 and 1 counts partly as each.
   void add(float score, float label);

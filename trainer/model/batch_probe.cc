@@ -4,7 +4,7 @@
 
 #include "trainer/autodiff/gradients.h"
 #include "trainer/model/id_flow.h"
-#include "worker/graph/passes.h"
+
 #include "worker/program/math.h"
 #include "worker/runtime/context.h"
 
@@ -35,43 +35,6 @@ struct Lowered {
   Program program;
   Scope scope;
 };
-
-std::vector<BatchAxis> growing_axes(const Shape& small, const Shape& large) {
-  std::vector<BatchAxis> axes;
-  for (int64_t i = 0; i < std::min(std::ssize(small), std::ssize(large)); ++i) {
-    if (small[i] != large[i]) axes.push_back({i, small[i] / kSmallBatch});
-  }
-  return axes;
-}
-
-std::optional<std::string> find_mixing(const Graph& graph, const Lowered& small,
-                                       const BatchAxes& axes) {
-  // Values that depend on the rows and have no batch axis, such as a mean over the batch. A loss
-  // may end in one; what matters is whether it is used further.
-  std::set<std::string> summaries;
-  const auto is_summary = [&](const std::string& name) { return summaries.contains(name); };
-  const auto has_rows = [&](const std::string& name) { return axes.contains(name); };
-  for (const Node& node : graph.nodes) {
-    const std::string& output = node.outputs[0];
-    if (output.empty() || small.scope.at(output).instruction().is_constant) continue;
-    const Value result = small.scope.at(output);
-    const bool reads_summary = std::ranges::any_of(node.inputs, is_summary);
-    const bool pairs_rows = has_rows(output) && node.op == "MatMul" &&
-                            std::ranges::count(result.shape(), kSmallBatch) > 1;
-    const bool normalizes_over_rows =
-        is_training_batch_norm(node) ||
-        (node.op.ends_with("Softmax") && has_rows(output) &&
-         axes.at(output).axis == result.axis(node.get<int64_t>("axis", -1)));
-    if (pairs_rows || normalizes_over_rows || (reads_summary && has_rows(output)) ||
-        (node.op == "Div" && is_summary(node.inputs.back()))) {
-      return node.describe();
-    }
-    if (!has_rows(output) && (reads_summary || std::ranges::any_of(node.inputs, has_rows))) {
-      summaries.insert(output);
-    }
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -112,18 +75,17 @@ std::vector<ModelInput> model_inputs(const Graph& graph) {
 BatchProbe probe_batch(const Graph& graph, const std::vector<ModelInput>& inputs) {
   const Lowered small(graph, inputs, kSmallBatch);
   const Lowered large(graph, inputs, kLargeBatch);
-  BatchProbe probe;
+  const TwoLowerings both{small.scope, large.scope};
+  BatchProbe probe{.mixing = find_row_mixing(graph, both)};
   for (const auto& [name, value] : small.scope) {
-    const std::vector<BatchAxis> axes = growing_axes(value.shape(), large.scope.at(name).shape());
-    if (!axes.empty()) probe.axes[name] = axes[0];
+    const Axes axes = both.growing_axes(name);
+    if (!axes.empty()) probe.axes[name] = {axes[0], value.shape()[axes[0]] / kSmallBatch};
   }
   const Value output = small.scope.at(graph.outputs[0].name);
   probe.output_is_scalar = output.size() == 1;
-  if (output.rank() > 0 && output.shape()[0] == kSmallBatch &&
-      growing_axes(output.shape(), large.scope.at(graph.outputs[0].name).shape()).size() == 1) {
+  if (both.growing_axes(graph.outputs[0].name) == Axes{0} && output.shape()[0] == kSmallBatch) {
     probe.output_row = Shape(output.shape().begin() + 1, output.shape().end());
   }
-  probe.mixes_rows = find_mixing(graph, small, probe.axes);
 
   std::vector<Value> weights;
   weights.reserve(graph.initializers.size());

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "trainer/model/row_mixing.h"
 #include "worker/features/feature_spec.h"
-#include "worker/lower/lower.h"
 
 namespace shoal {
 
@@ -20,8 +20,7 @@ struct BatchProbe {
   // Of the first output, after the batch. Unset when that is not its first dimension.
   std::optional<Shape> output_row;
   bool output_is_scalar = false;
-  // The first node at which one row's result depends on other rows.
-  std::optional<std::string> mixes_rows;
+  RowMixing mixing;
   // The initializers that a gradient of the first output reaches.
   std::set<std::string> reached;
 };

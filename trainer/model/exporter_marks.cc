@@ -34,20 +34,11 @@ bool is_renamed_weight(const Graph& graph, const Initializer& initializer) {
          });
 }
 
-// One exporter leaves an Identity where it merged equal tensors. The other leaves no trace, but
-// only fresh norms and biases are equal, and those hold one number throughout.
+// The tracing exporter leaves an Identity where it merged equal tensors.
 bool looks_merged(const Graph& graph, const Initializer& initializer) {
-  constexpr int64_t kLongestVector = 1 << 16;
   const std::vector<const Node*> nodes = readers(graph, initializer.name);
-  if (nodes.size() < 2 || is_exporter_constant(graph, initializer)) return false;
-  if (std::ranges::count(nodes, "Identity", &Node::op) > 0) return true;
-  const TensorSource& data = *initializer.data;
-  if (initializer.mark != InitializerMark::kParameter || data.size() < 2 ||
-      data.size() > kLongestVector) {
-    return false;
-  }
-  const std::vector<double> values = data.load().to_vector<double>();
-  return std::ranges::count(values, values[0]) == data.size();
+  return nodes.size() > 1 && !is_exporter_constant(graph, initializer) &&
+         std::ranges::count(nodes, "Identity", &Node::op) > 0;
 }
 
 }  // namespace
@@ -68,11 +59,17 @@ std::optional<std::string> lossy_export_warning(const Graph& graph) {
     if (looks_merged(graph, initializer)) {
       signs["parameters with equal values were merged, and will train as one"].push_back(name);
     }
-    if (name.starts_with("onnx::Conv") || name.ends_with("weight_bias")) {
+    if (name.starts_with("onnx::Conv")) {
       signs["batch norm was folded into convolutions"].push_back(name);
-    } else if (is_renamed_weight(graph, initializer)) {
-      signs["weights were transposed or folded, and lost their names"].push_back(name);
+    } else if (initializer.mark == InitializerMark::kFolded ||
+               is_renamed_weight(graph, initializer)) {
+      signs["weights were transposed or folded with others, and train in that form"].push_back(
+          name);
     }
+  }
+  if (!graph.lost_parameters.empty()) {
+    signs["parameters are missing: merged with equal ones, folded or unused"] =
+        graph.lost_parameters;
   }
   for (const Node& node : graph.nodes) {
     if (node.op == "BatchNormalization" && !is_training_batch_norm(node)) {
@@ -80,7 +77,7 @@ std::optional<std::string> lossy_export_warning(const Graph& graph) {
     }
   }
   if (signs.empty()) return std::nullopt;
-  constexpr size_t kNamesShown = 4;
+  constexpr size_t kNamesShown = 8;
   std::vector<std::string> parts;
   parts.reserve(signs.size());
   for (const auto& [sign, names] : signs) {

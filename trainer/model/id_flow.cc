@@ -21,6 +21,12 @@ Use use_of(const Node& node, size_t index, bool all_bits) {
     return dtype == DType::kInt64 || (!all_bits && !is_floating(dtype)) ? Use::kMoves
                                                                         : Use::kComputes;
   }
+  if (node.op == "If") {
+    for (const Subgraph& branch : node.subgraphs()) {
+      if (trace_ids(*branch, node.inputs[index], all_bits).computation) return Use::kComputes;
+    }
+    return Use::kMoves;
+  }
   const bool moves = node.op == "Concat" || node.op == "Where" ||
                      (index == 0 && std::ranges::count(kMovers, node.op) > 0);
   return moves ? Use::kMoves : Use::kComputes;

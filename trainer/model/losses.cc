@@ -44,13 +44,6 @@ LabelType label_type(Loss loss, const Graph& graph, const BatchProbe& probe) {
           element_count(*probe.output_row)};
 }
 
-bool sums_its_loss(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return node.outputs[0] == graph.outputs[0].name &&
-           (node.op == "ReduceSum" || node.get<std::string>("reduction", "") == "sum");
-  });
-}
-
 Value total_loss(Loss loss, Value output, Value labels, int64_t rows) {
   const Value losses = element_losses(loss, output, labels);
   return sum_all(losses) * (static_cast<double>(rows) / static_cast<double>(losses.size()));

@@ -9,9 +9,6 @@ namespace shoal {
 // not suit it.
 LabelType label_type(Loss loss, const Graph& graph, const BatchProbe& probe);
 
-// Whether the first output is a loss that the graph sums over the rows, where most average.
-bool sums_its_loss(const Graph& graph);
-
 // The sum over `rows` rows of each one's loss, as a scalar. A row with several outputs counts
 // their mean. With Loss::kGraph, `output` is the rows' losses or their mean, and `labels` is
 // unused.

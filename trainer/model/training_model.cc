@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "trainer/model/id_flow.h"
-#include "trainer/model/losses.h"
 #include "worker/graph/passes.h"
 
 namespace shoal {
@@ -47,7 +46,6 @@ TrainingModel::TrainingModel(const Graph& file, const std::vector<ModelInput>& i
     : loss(job.train.loss), training(select_trained_output(file, job.model)) {
   tensors = plan_parameters(file, hashed_inputs(job.data), job.parameters);
   probe = probe_batch(training, inputs);
-  sums_loss = loss == Loss::kGraph && probe.output_is_scalar && sums_its_loss(training);
   freeze_unreached(tensors, training, probe);
   std::ranges::copy_if(tensors, std::back_inserter(parameters),
                        [](const ParameterPlan& plan) { return plan.role != TensorRole::kFrozen; });

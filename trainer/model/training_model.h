@@ -22,7 +22,6 @@ struct TrainingModel {
   TrainingModel(const Graph& file, const std::vector<ModelInput>& inputs, const Job& job);
 
   Loss loss;
-  bool sums_loss;  // The graph's own loss is a sum over the rows, and not their mean.
   BatchProbe probe;
   std::vector<ParameterPlan> tensors;     // All of the file's.
   std::vector<ParameterPlan> parameters;  // Those that the servers hold.

@@ -82,19 +82,21 @@ StepRunner::Plan StepRunner::make_plan(const PreparedBatch& slice) const {
   const Value labels = program.input(batch.labels.dtype(), batch.labels.shape());
   const Value row_weight = program.input(DType::kFloat32, {});
   TrainingContext training{.random_key = program.input(DType::kInt64, {}),
-                           .first_row = program.input(DType::kInt64, {}),
-                           .batch_axes = &model_.probe.axes};
+                           .first_row = program.input(DType::kInt64, {})};
   lower(graph_, program, scope,
-        {evaluate_constant, mode_ == Mode::kTraining ? &training : nullptr});
+        {evaluate_constant, model_.probe.axes, mode_ == Mode::kTraining ? &training : nullptr});
 
   const Value output = scope.at(graph_.outputs[0].name);
-  const Value loss =
-      model_.sums_loss ? output : total_loss(model_.loss, output, labels, batch.rows());
+  Value loss = total_loss(model_.loss, output, labels, batch.rows());
+  // That took the graph's loss for a mean. A term that is a sum counts in full for the batch.
+  for (const auto& [name, sign] : model_.probe.mixing.summed_terms) {
+    loss = loss +
+           sum_all(scope.at(name)) * (1 / row_weight - static_cast<double>(batch.rows())) * sign;
+  }
   if (mode_ == Mode::kEvaluation) {
     return {compile(program, {loss, output}, context_), output.shape()};
   }
-  std::vector<Value> outputs =
-      shoal::gradients(loss, model_.sums_loss ? scalar_like(loss, 1) : row_weight, parameters);
+  std::vector<Value> outputs = shoal::gradients(loss, row_weight, parameters);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const ParameterPlan& plan = model_.parameters[i];
     if (plan.role == TensorRole::kStatistic) {

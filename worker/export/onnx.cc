@@ -55,6 +55,8 @@ void write_value_info(const ValueInfo& info, onnx::ValueInfoProto& proto) {
   }
 }
 
+void write_body(const Graph& graph, onnx::GraphProto& proto);
+
 struct AttributeWriter {
   onnx::AttributeProto& proto;
   bool is_key_list;
@@ -79,6 +81,15 @@ struct AttributeWriter {
     proto.set_type(onnx::AttributeProto::FLOATS);
     proto.mutable_floats()->Add(values.begin(), values.end());
   }
+  void operator()(const Subgraph& branch) const {
+    proto.set_type(onnx::AttributeProto::GRAPH);
+    write_body(*branch, *proto.mutable_g());
+    for (const Initializer& initializer : branch->initializers) {
+      onnx::TensorProto& tensor = *proto.mutable_g()->add_initializer();
+      tensor.set_name(initializer.name);
+      write_inline(*initializer.data, tensor);
+    }
+  }
   void operator()(const TensorSourcePtr& data) const {
     proto.set_type(is_key_list ? onnx::AttributeProto::INTS : onnx::AttributeProto::TENSOR);
     if (!is_key_list) return write_inline(*data, *proto.mutable_t());
@@ -92,13 +103,22 @@ void write_node(const Node& node, onnx::NodeProto& proto) {
   proto.set_op_type(node.op.substr(dot + 1));
   if (dot != std::string::npos) proto.set_domain(node.op.substr(0, dot));
   proto.set_name(node.name);
-  proto.mutable_input()->Assign(node.inputs.begin(), node.inputs.end());
+  // In ONNX, branches read outer values by name alone.
+  proto.mutable_input()->Assign(node.inputs.begin(), node.op == "If" && !node.inputs.empty()
+                                                         ? node.inputs.begin() + 1
+                                                         : node.inputs.end());
   proto.mutable_output()->Assign(node.outputs.begin(), node.outputs.end());
   for (const auto& [name, value] : node.attributes) {
     onnx::AttributeProto& attribute = *proto.add_attribute();
     attribute.set_name(name);
     std::visit(AttributeWriter{attribute, is_key_list(node, name)}, value);
   }
+}
+
+void write_body(const Graph& graph, onnx::GraphProto& proto) {
+  proto.set_name("graph");
+  for (const ValueInfo& output : graph.outputs) write_value_info(output, *proto.add_output());
+  for (const Node& node : graph.nodes) write_node(node, *proto.add_node());
 }
 
 onnx::ModelProto without_initializers(const Graph& graph) {
@@ -114,10 +134,9 @@ onnx::ModelProto without_initializers(const Graph& graph) {
   for (const auto& [key, value] : graph.metadata)
     set_entry(*model.add_metadata_props(), key, value);
   onnx::GraphProto& proto = *model.mutable_graph();
-  proto.set_name("main");
+
   for (const ValueInfo& input : graph.inputs) write_value_info(input, *proto.add_input());
-  for (const ValueInfo& output : graph.outputs) write_value_info(output, *proto.add_output());
-  for (const Node& node : graph.nodes) write_node(node, *proto.add_node());
+  write_body(graph, proto);
   return model;
 }
 
@@ -137,9 +156,9 @@ void export_onnx(const Graph& graph, const Path& path) {
     proto.set_name(name);
     if (mark != InitializerMark::kNone) {
       set_entry(*proto.add_metadata_props(), kMarkMetadataKey,
-                mark == InitializerMark::kParameter ? "PARAMETER"
-                : mark == InitializerMark::kBuffer  ? "BUFFER"
-                                                    : "CONSTANT_TENSOR");
+                mark == InitializerMark::kConstant ? "CONSTANT_TENSOR"
+                : mark == InitializerMark::kBuffer ? "BUFFER"
+                                                   : "PARAMETER");
     }
     if (data && source->byte_size() >= kSmallestExternalBytes) {
       write_external(*source, data_path.filename(), data->file(), proto);

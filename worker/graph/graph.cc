@@ -28,6 +28,14 @@ std::string describe_shape(const ValueInfo& info) {
   return fmt::format("[{}]", fmt::join(parts, ", "));
 }
 
+std::vector<Subgraph> Node::subgraphs() const {
+  std::vector<Subgraph> found;
+  for (const auto& [key, value] : attributes) {
+    if (const auto* graph = std::get_if<Subgraph>(&value)) found.push_back(*graph);
+  }
+  return found;
+}
+
 std::string Node::describe() const {
   return fmt::format("node '{}' ({})", name.empty() && !outputs.empty() ? outputs[0] : name, op);
 }

@@ -28,8 +28,13 @@ struct ValueInfo {
 // "[batch, 13]", or "?" for an unknown rank.
 std::string describe_shape(const ValueInfo& info);
 
+struct Graph;
+// A branch of a control-flow node. The outer values that it reads follow that node's own inputs, so
+// a pass over the outer graph need not look inside.
+using Subgraph = std::shared_ptr<const Graph>;
+
 using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>,
-                               std::vector<float>, TensorSourcePtr>;
+                               std::vector<float>, TensorSourcePtr, Subgraph>;
 
 struct Node {
   std::string op;  // Prefixed by its domain, if it has one: "ai.onnx.ml.LabelEncoder".
@@ -61,6 +66,8 @@ struct Node {
     return get<int64_t>(key, fallback ? 1 : 0) != 0;
   }
 
+  std::vector<Subgraph> subgraphs() const;
+
   // "node '/fc/Gemm' (Gemm)", for messages.
   std::string describe() const;
 
@@ -79,8 +86,8 @@ inline bool is_key_list(const Node& node, std::string_view attribute) {
 inline constexpr std::string_view kMarkMetadataKey =
     "pkg.torch.export.graph_signature.InputSpec.kind";
 
-// What the source file says an initializer is.
-enum class InitializerMark { kNone, kParameter, kBuffer, kConstant };
+// What the source file says an initializer is. The exporter computed a kFolded one from parameters.
+enum class InitializerMark { kNone, kParameter, kFolded, kBuffer, kConstant };
 
 struct Initializer {
   std::string name;
@@ -97,6 +104,7 @@ struct Graph {
   std::vector<Initializer> initializers;
   std::vector<Node> nodes;  // Each after the nodes that it reads.
   std::map<std::string, std::string> metadata;
+  std::vector<std::string> lost_parameters;  // The file names them, but the exporter removed them.
 
   const Initializer* find_initializer(std::string_view name) const;
   const ValueInfo* find_input(std::string_view name) const;

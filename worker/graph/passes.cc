@@ -67,10 +67,17 @@ Graph select_outputs(Graph graph, const std::vector<std::string>& outputs) {
   return graph;
 }
 
-Graph inference_form(Graph graph) {
-  const std::vector<std::string> outputs = graph.output_names();
-  std::unordered_set<std::string> read(outputs.begin(), outputs.end());
+namespace {
+
+std::unordered_set<std::string> values_read(const Graph& graph) {
+  std::unordered_set<std::string> read;
+  for (const ValueInfo& output : graph.outputs) read.insert(output.name);
   for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
+  return read;
+}
+
+void leave_training_mode(Graph& graph) {
+  std::unordered_set<std::string> read = values_read(graph);
   for (Node& node : graph.nodes) {
     if (node.op == "Dropout" && !node.inputs.empty()) {
       node.inputs.resize(1);
@@ -81,7 +88,25 @@ Graph inference_form(Graph graph) {
       node.attributes.erase("training_mode");
       node.outputs.resize(1);
     }
+    for (auto& [name, attribute] : node.attributes) {
+      if (auto* branch = std::get_if<Subgraph>(&attribute)) {
+        Graph copy = **branch;
+        leave_training_mode(copy);
+        *branch = std::make_shared<Graph>(std::move(copy));
+      }
+    }
   }
+  // Dropout's settings are now unused, which other runtimes warn about.
+  read = values_read(graph);
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return node.op == "Constant" && !read.contains(node.outputs[0]);
+  });
+}
+
+}  // namespace
+
+Graph inference_form(Graph graph) {
+  leave_training_mode(graph);
   // Some exporters list the updated statistics among the outputs.
   std::erase_if(graph.outputs, [&](const ValueInfo& output) {
     return graph.unused_name(output.name) == output.name;

@@ -71,13 +71,6 @@ Value is_infinite(const Call& call) {
   return logical_or(detect("detect_positive", kInfinity), detect("detect_negative", -kInfinity));
 }
 
-Value cast_to(const Call& call) {
-  const int64_t number = call.node.require<int64_t>("to");
-  const std::optional<DType> dtype = dtype_from_number(number);
-  if (!dtype) throw InputError("ONNX element type {} is not supported", number);
-  return cast(call[0], *dtype);
-}
-
 void add_arithmetic(Rules& rules) {
   for (const auto& [name, op] :
        std::initializer_list<std::pair<const char*, Op>>{{"Neg", Op::kNeg},
@@ -107,7 +100,7 @@ void add_arithmetic(Rules& rules) {
   rules["Pow"] = power;
   rules["Mod"] = modulo;
   rules["Clip"] = clip;
-  rules["Cast"] = cast_to;
+  rules["Cast"] = [](const Call& call) { return cast(call[0], call.dtype("to")); };
   rules["CastLike"] = [](const Call& call) { return cast(call[0], call[1].dtype()); };
 }
 

@@ -47,6 +47,13 @@ Value triangle(const Call& call) {
                      x);
 }
 
+Value identity_matrix(const Call& call) {
+  const Value column = positions(call.program, call[0].dimension(1), 1, 2);
+  const Value row = positions(call.program, call[0].dimension(0), 0, 2);
+  return cast(equal(row + static_cast<double>(call.integer("k", 0)), column),
+              call.node.attributes.contains("dtype") ? call.dtype("dtype") : call[0].dtype());
+}
+
 Value one_hot(const Call& call) {
   const Value indices = cast(call[0], DType::kInt64);
   const int64_t depth = call.constant(1).reshaped({}).to_vector<int64_t>()[0];
@@ -107,6 +114,7 @@ void add_indexing_rules(Rules& rules) {
     return scatter_rows(call, select_rows(call[0], call[1], 0));
   };
   rules["Trilu"] = triangle;
+  rules["EyeLike"] = identity_matrix;
   rules["OneHot"] = one_hot;
   rules["NonZero"] = non_zero;
   rules[std::string(kLabelEncoderOp)] = label_encoder;

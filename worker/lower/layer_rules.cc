@@ -99,10 +99,9 @@ Value dropout_noise(const Call& call) {
   int64_t axis = 0;
   if (const TrainingContext* training = call.options.training) {
     key = key + training->random_key;
-    if (const auto found = training->batch_axes->find(call.node.inputs[0]);
-        found != training->batch_axes->end()) {
-      axis = found->second.axis;
-      offset = training->first_row * integer(found->second.per_row);
+    if (const auto batch = call.batch_axis()) {
+      axis = batch->axis;
+      offset = training->first_row * integer(batch->per_row);
     }
   }
   return random_uniform(key, offset, call[0].shape(), axis);
@@ -110,8 +109,12 @@ Value dropout_noise(const Call& call) {
 
 Value dropout(const Call& call) {
   const Value x = call[0];
-  const bool training_mode = call.optional(2) && call.number(2) != 0;
-  const double ratio = !training_mode ? 0 : call.optional(1) ? call.number(1) : 0.5;
+  // Before opset 12 a node cannot say that it is in training mode, and its ratio is an attribute.
+  const bool training_mode =
+      call.opset < 12 ? call.options.training != nullptr : call.optional(2) && call.number(2) != 0;
+  const double ratio = !training_mode     ? 0
+                       : call.optional(1) ? call.number(1)
+                                          : call.real("ratio", 0.5F);
   if (!(ratio >= 0 && ratio < 1)) throw InputError("the ratio {} is not in [0, 1)", ratio);
   if (ratio == 0) {
     call.set_output(1, expand(call.program.constant(Tensor::scalar(true)), x.shape()));

@@ -9,6 +9,22 @@
 namespace shoal {
 namespace {
 
+// The condition must follow from shapes, as it does where an exporter guards a Squeeze.
+Value chosen_branch(const lowering::Call& call) {
+  const Graph& branch =
+      *call.node.require<Subgraph>(call.number(0) != 0 ? "then_branch" : "else_branch");
+  if (branch.outputs.size() != call.node.outputs.size()) {
+    throw InputError("its branch has {} outputs", branch.outputs.size());
+  }
+  Scope scope;
+  for (size_t i = 1; i < call.node.inputs.size(); ++i) scope[call.node.inputs[i]] = call[i];
+  lower(branch, call.program, scope, call.options);
+  for (size_t i = 1; i < branch.outputs.size(); ++i) {
+    call.set_output(i, scope.at(branch.outputs[i].name));
+  }
+  return scope.at(branch.outputs[0].name);
+}
+
 lowering::Rules all_rules() {
   lowering::Rules rules;
   lowering::add_elementwise_rules(rules);
@@ -17,13 +33,32 @@ lowering::Rules all_rules() {
   lowering::add_reduction_rules(rules);
   lowering::add_window_rules(rules);
   lowering::add_layer_rules(rules);
+  lowering::add_einsum_rule(rules);
+  rules["If"] = chosen_branch;
   return rules;
+}
+
+// `from_data` names the values that depend on more than the inputs' shapes.
+void find_unsupported(const Graph& graph, const lowering::Rules& rules,
+                      std::set<std::string_view>& from_data, UnsupportedOps& found) {
+  const auto is_data = [&](const std::string& name) { return from_data.contains(name); };
+  for (const Node& node : graph.nodes) {
+    if (node.op != "Shape" && node.op != "Size" && std::ranges::any_of(node.inputs, is_data)) {
+      from_data.insert(node.outputs.begin(), node.outputs.end());
+    }
+    const bool needs_constant = node.op == "NonZero" || node.op == "If";
+    if (!rules.contains(node.op) ||
+        (needs_constant && !node.inputs.empty() && is_data(node.inputs[0]))) {
+      found[node.op].push_back(node.name.empty() ? node.outputs[0] : node.name);
+    }
+    for (const Subgraph& branch : node.subgraphs())
+      find_unsupported(*branch, rules, from_data, found);
+  }
 }
 
 }  // namespace
 
 void lower(const Graph& graph, Program& program, Scope& scope, const LoweringOptions& options) {
-  require_supported_ops(graph);
   const lowering::Rules rules = all_rules();
   for (const Initializer& initializer : graph.initializers) {
     if (!scope.contains(initializer.name)) {
@@ -41,6 +76,7 @@ void lower(const Graph& graph, Program& program, Scope& scope, const LoweringOpt
           missing != node.inputs.end()) {
         throw InputError("it reads '{}', an optional output that is not supported", *missing);
       }
+      if (!rules.contains(node.op)) throw InputError("the op is not supported");
       const lowering::Call call(node, graph.opset, program, scope, options);
       call.set_output(0, rules.at(node.op)(call));
     } catch (const InputError& error) {
@@ -56,29 +92,20 @@ void lower(const Graph& graph, Program& program, Scope& scope, const LoweringOpt
   program.set_origin(graph.source);
 }
 
-std::map<std::string, int> unsupported_ops(const Graph& graph) {
-  const lowering::Rules rules = all_rules();
-  std::map<std::string, int> counts;
+UnsupportedOps unsupported_ops(const Graph& graph) {
   std::set<std::string_view> from_data;
   for (const ValueInfo& input : graph.inputs) from_data.insert(input.name);
-  for (const Node& node : graph.nodes) {
-    const bool reads_data = node.op != "Shape" && node.op != "Size" &&
-                            std::ranges::any_of(node.inputs, [&](const std::string& name) {
-                              return from_data.contains(name);
-                            });
-    if (reads_data) from_data.insert(node.outputs.begin(), node.outputs.end());
-    if (!rules.contains(node.op) || (node.op == "NonZero" && reads_data)) ++counts[node.op];
-  }
-  return counts;
+  UnsupportedOps found;
+  find_unsupported(graph, all_rules(), from_data, found);
+  return found;
 }
 
 void require_supported_ops(const Graph& graph) {
   std::vector<std::string> entries;
-  for (const auto& [op, count] : unsupported_ops(graph)) {
-    const Node& first = *std::ranges::find(graph.nodes, op, &Node::op);
-    entries.push_back(fmt::format("{} (node '{}'{})", op,
-                                  first.name.empty() ? first.outputs[0] : first.name,
-                                  count > 1 ? fmt::format(" and {} more", count - 1) : ""));
+  for (const auto& [op, nodes] : unsupported_ops(graph)) {
+    entries.push_back(
+        fmt::format("{} (node '{}'{})", op, nodes[0],
+                    nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : ""));
   }
   if (!entries.empty()) {
     throw InputError("{} uses unsupported ops: {}", graph.source, fmt::join(entries, ", "));

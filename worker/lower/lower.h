@@ -22,7 +22,7 @@ using BatchAxes = std::unordered_map<std::string, BatchAxis>;
 struct TrainingContext {
   Value random_key;  // int64 scalars: this step's key, and the place of the slice in its batch.
   Value first_row;
-  const BatchAxes* batch_axes = nullptr;
+
   // Filled in: the new value of each running statistic of a training-mode batch norm.
   std::map<std::string, Value> statistics;
 };
@@ -30,6 +30,8 @@ struct TrainingContext {
 struct LoweringOptions {
   // Computes a value that depends on no input, such as the target of a Reshape.
   std::function<Tensor(Value)> evaluate;
+  // With these, a slice of a batch is treated as the whole batch would be.
+  BatchAxes batch_axes;
   TrainingContext* training = nullptr;
 };
 
@@ -37,8 +39,9 @@ struct LoweringOptions {
 // initializer; it gains every other value. Throws InputError naming the node that does not fit.
 void lower(const Graph& graph, Program& program, Scope& scope, const LoweringOptions& options);
 
-// The op types of `graph` that cannot be lowered, with the number of nodes of each.
-std::map<std::string, int> unsupported_ops(const Graph& graph);
+// By op type, the names of the nodes that cannot be lowered.
+using UnsupportedOps = std::map<std::string, std::vector<std::string>>;
+UnsupportedOps unsupported_ops(const Graph& graph);
 // Throws InputError listing all of them.
 void require_supported_ops(const Graph& graph);
 

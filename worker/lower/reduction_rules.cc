@@ -51,6 +51,20 @@ Value position_of_maximum(const Call& call, Value x) {
   return call.node.flag("keepdims", true) ? result : squeeze(result, {axis});
 }
 
+// Doubles the length of the partial sums in each pass.
+Value cumulative_sum(const Call& call) {
+  const int64_t axis = call[0].axis(call.constant(1).reshaped({}).to_vector<int64_t>()[0]);
+  const int64_t size = call[0].shape()[axis];
+  const auto shifted_onto = [&](Value base, Value x, int64_t shift) {
+    const int64_t from = call.node.flag("reverse") ? shift : 0;
+    return slice_add(base, narrow(x, axis, from, size - shift), {axis, shift - from});
+  };
+  Value x = cast(call[0], is_floating(call[0].dtype()) ? call[0].dtype() : DType::kInt64);
+  if (call.node.flag("exclusive") && size > 0) x = shifted_onto(filled(x, x.shape(), 0), x, 1);
+  for (int64_t shift = 1; shift < size; shift *= 2) x = shifted_onto(x, x, shift);
+  return cast(x, call[0].dtype());
+}
+
 Rule softmax_rule(Value (*function)(Value, int64_t)) {
   return [function](const Call& call) {
     const Value x = call[0];
@@ -105,6 +119,7 @@ void add_reduction_rules(Rules& rules) {
   rules["GlobalMaxPool"] = [](const Call& call) {
     return maximum(call[0], axis_range(2, call[0].rank()));
   };
+  rules["CumSum"] = cumulative_sum;
   rules["Softmax"] = softmax_rule(softmax);
   rules["LogSoftmax"] = softmax_rule(log_softmax);
   rules["NegativeLogLikelihoodLoss"] = [](const Call& call) {

@@ -47,6 +47,12 @@ Axes Call::required_integers(size_t index, const std::string& attribute) const {
   return *std::move(list);
 }
 
+DType Call::dtype(const std::string& attribute) const {
+  const int64_t number = node.require<int64_t>(attribute);
+  if (const auto known = dtype_from_number(number)) return *known;
+  throw InputError("ONNX element type {} is not supported", number);
+}
+
 std::string Call::choice(const std::string& attribute,
                          const std::vector<std::string>& choices) const {
   std::string value = node.get<std::string>(attribute, choices[0]);
@@ -55,6 +61,12 @@ std::string Call::choice(const std::string& attribute,
                      fmt::join(choices, ", "));
   }
   return value;
+}
+
+std::optional<BatchAxis> Call::batch_axis() const {
+  const auto found = options.batch_axes.find(node.inputs[0]);
+  if (found == options.batch_axes.end()) return std::nullopt;
+  return found->second;
 }
 
 void Call::set_output(size_t index, Value value) const {

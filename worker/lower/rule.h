@@ -30,8 +30,12 @@ class Call {
   double real(const std::string& attribute, float fallback) const {
     return node.get<float>(attribute, fallback);
   }
+  DType dtype(const std::string& attribute) const;
   // A string attribute that must be one of `choices`, the first being its default.
   std::string choice(const std::string& attribute, const std::vector<std::string>& choices) const;
+
+  // Of the first input, if it is known to have one.
+  std::optional<BatchAxis> batch_axis() const;
 
   // Defines an output after the first, if the node has it.
   void set_output(size_t index, Value value) const;
@@ -55,5 +59,6 @@ void add_indexing_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_window_rules(Rules& rules);
 void add_layer_rules(Rules& rules);
+void add_einsum_rule(Rules& rules);
 
 }  // namespace shoal::lowering

@@ -53,9 +53,13 @@ Value reshape_to(const Call& call) {
 
 Value squeeze_axes(const Call& call) {
   if (const auto axes = call.integers(1, "axes")) return squeeze(call[0], *axes);
-  Shape shape = call[0].shape();
-  std::erase(shape, 1);
-  return reshape(call[0], std::move(shape));
+  Axes axes;
+  const std::optional<BatchAxis> batch = call.batch_axis();
+  for (int64_t axis = 0; axis < call[0].rank(); ++axis) {
+    // A slice of one row keeps its batch axis.
+    if (call[0].shape()[axis] == 1 && (!batch || batch->axis != axis)) axes.push_back(axis);
+  }
+  return squeeze(call[0], axes);
 }
 
 Value unsqueeze_axes(const Call& call) {

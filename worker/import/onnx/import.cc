@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "worker/graph/passes.h"
+#include "worker/import/onnx/pytorch_marks.h"
 #include "worker/import/onnx/tensors.h"
 
 namespace shoal {
@@ -36,7 +37,7 @@ ValueInfo read_value_info(const onnx::ValueInfoProto& proto) {
   return info;
 }
 
-// Unset for the kinds, such as subgraphs, that only unsupported ops have.
+// Unset for the kinds that only unsupported ops have.
 std::optional<Attribute> read_attribute(const onnx::AttributeProto& proto, TensorReader& tensors) {
   switch (proto.type()) {  // clang-format off
     case onnx::AttributeProto::INT: return proto.i();
@@ -66,14 +67,43 @@ Attribute as_tensor(Attribute attribute) {
       attribute);
 }
 
-Node read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
+Node read_node(const onnx::NodeProto& proto, TensorReader& tensors, const Graph& outer);
+
+// Makes the outer values that the branch reads its inputs, and adds them to those of `node`.
+Subgraph read_branch(const onnx::GraphProto& proto, TensorReader& tensors, const Graph& outer,
+                     Node& node) {
+  Graph branch{.source = outer.source, .opset = outer.opset};
+  for (const auto& tensor : proto.initializer()) {
+    branch.initializers.push_back({tensor.name(), tensors.read(tensor)});
+  }
+  const auto capture = [&](const std::string& name) {
+    if (name.empty() || branch.unused_name(name) != name) return;
+    branch.inputs.push_back({name});
+    node.inputs.push_back(name);
+  };
+  for (const auto& inner : proto.node()) {
+    Node read = read_node(inner, tensors, outer);
+    std::ranges::for_each(read.inputs, capture);
+    branch.nodes.push_back(std::move(read));
+  }
+  for (const auto& output : proto.output()) {
+    capture(output.name());
+    branch.outputs.push_back(read_value_info(output));
+  }
+  verify(branch);
+  return std::make_shared<Graph>(std::move(branch));
+}
+
+Node read_node(const onnx::NodeProto& proto, TensorReader& tensors, const Graph& outer) {
   Node node{
       is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
       proto.name(),
       {proto.input().begin(), proto.input().end()},
       {proto.output().begin(), proto.output().end()}};
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
-    std::optional<Attribute> value = read_attribute(attribute, tensors);
+    std::optional<Attribute> value = node.op == "If" && attribute.has_g()
+                                         ? read_branch(attribute.g(), tensors, outer, node)
+                                         : read_attribute(attribute, tensors);
     if (!value) continue;
     if (node.op == "Constant") {
       node.attributes["value"] = as_tensor(*std::move(value));
@@ -86,32 +116,19 @@ Node read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
   return node;
 }
 
-template <typename Proto>
-void read_mark(const Proto& proto, std::map<std::string, InitializerMark>& marks) {
-  for (const auto& entry : proto.metadata_props()) {
-    if (entry.key() != kMarkMetadataKey) continue;
-    marks[proto.name()] = entry.value() == "PARAMETER" ? InitializerMark::kParameter
-                          : entry.value() == "BUFFER"  ? InitializerMark::kBuffer
-                                                       : InitializerMark::kConstant;
-  }
-}
-
 void read_initializers(const onnx_import::ModelFile& file, TensorReader& tensors, Graph& graph) {
   const onnx::GraphProto& proto = file.model.graph();
   if (proto.sparse_initializer_size() > 0) {
     throw InputError("{}: sparse initializers are not supported", graph.source);
   }
-  std::map<std::string, InitializerMark> marks;
-  for (const auto& value : proto.value_info()) read_mark(value, marks);
-  for (const auto& value : proto.input()) read_mark(value, marks);
   for (int i = 0; i < proto.initializer_size(); ++i) {
     const onnx::TensorProto& tensor = proto.initializer(i);
-    read_mark(tensor, marks);
-    graph.initializers.push_back({tensor.name(),
-                                  reading(graph, "tensor", tensor.name(),
-                                          [&] { return tensors.read(tensor, file.raw_data[i]); }),
-                                  marks[tensor.name()]});
+
+    graph.initializers.push_back({tensor.name(), reading(graph, "tensor", tensor.name(), [&] {
+                                    return tensors.read(tensor, file.raw_data[i]);
+                                  })});
   }
+  onnx_import::read_pytorch_marks(proto, graph);
 }
 
 }  // namespace
@@ -146,7 +163,7 @@ Graph import_onnx(const Path& path) {
   }
   for (const auto& node : model.graph().node()) {
     graph.nodes.push_back(
-        reading(graph, "node", node.name(), [&] { return read_node(node, tensors); }));
+        reading(graph, "node", node.name(), [&] { return read_node(node, tensors, graph); }));
   }
   verify(graph);
   return graph;
