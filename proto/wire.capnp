@@ -57,6 +57,7 @@ struct Welcome {
   workers @0 :Int32;
   servers @1 :List(Text);
   owners @2 :List(Int32);
+  epoch @3 :UInt64;
 }
 
 struct Gather {
@@ -109,6 +110,7 @@ struct Push {
   lossSum @3 :Float64;
   stop @4 :Bool;
   parameters @5 :List(Int32);
+  epoch @6 :UInt64;
 }
 
 struct Fault {

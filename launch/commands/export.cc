@@ -1,6 +1,6 @@
 #include "launch/commands/export.h"
 
-#include "launch/commands/model_choice.h"
+#include "launch/commands/arguments.h"
 #include "trainer/run_files.h"
 #include "worker/export/onnx.h"
 #include "worker/export/safetensors.h"
@@ -41,6 +41,7 @@ void export_command(const ExportOptions& options) {
     throw InputError("cannot export to {}: the name must end in .onnx or .safetensors",
                      options.output.string());
   }
+  require_other_file(options.output, {options.model});
   Graph graph = inference_form(load_model(options.model));
   if (!options.fetch.empty()) graph = fetched_part(std::move(graph), options.fetch);
   if (format == ".safetensors") return export_safetensors(graph, options.output);

@@ -1,7 +1,7 @@
 #include "launch/commands/predict.h"
 
 #include "common/npz/npz.h"
-#include "launch/commands/model_choice.h"
+#include "launch/commands/arguments.h"
 #include "launch/commands/score_writer.h"
 #include "trainer/model/bad_index.h"
 #include "trainer/run_files.h"
@@ -105,6 +105,9 @@ void write_features(const Path& path, const std::vector<NamedTensors>& batches, 
 }  // namespace
 
 void predict_command(const PredictOptions& options) {
+  for (const std::optional<Path>& output : {options.output, options.features}) {
+    if (output) require_other_file(*output, {options.model, options.data});
+  }
   const Graph model = inference_form(load_model(options.model));
   Session session(with_free_batch_size(fetched_part(
                       model, options.fetch.empty() ? default_outputs(model) : options.fetch)),

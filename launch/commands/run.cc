@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "common/npz/npz.h"
-#include "launch/commands/model_choice.h"
+#include "launch/commands/arguments.h"
 #include "trainer/run_files.h"
 #include "worker/runtime/session.h"
 
@@ -53,6 +53,7 @@ NamedTensors read_inputs(const Graph& graph, const std::optional<Path>& file) {
 }  // namespace
 
 void run_command(const RunOptions& options) {
+  require_other_file(options.output, {options.model, options.inputs.value_or("")});
   Session session(fetched_part(load_model(options.model), options.fetch), whole_machine());
   const std::vector<Tensor> results = session.run(read_inputs(session.graph(), options.inputs));
   NamedTensors outputs;

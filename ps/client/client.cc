@@ -179,8 +179,8 @@ StepOutcome Client::pull(int64_t version, std::span<const Read> reads, ReadMode 
 }
 
 void Client::push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report) {
-  std::vector<Message> messages =
-      impl_->router().split_push({impl_->options.rank, step, report}, gradients);
+  std::vector<Message> messages = impl_->router().split_push(
+      {impl_->options.rank, step, report, {}, impl_->cluster.epoch}, gradients);
   // A server stages only its open step, which is what bounds its memory.
   if (step > impl_->seen_version) wait(step);
   for (Message& message : messages) impl_->tell(std::move(message));

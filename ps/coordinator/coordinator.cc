@@ -132,7 +132,8 @@ void Coordinator::handle(const Message&, const Failure&, Outbox&) {}
 
 void Coordinator::welcome(const Member& member, Outbox& out) const {
   Welcome welcome{.workers = static_cast<int>(workers_.size()),
-                  .owners = spread_shards(static_cast<int>(servers_.size()))};
+                  .owners = spread_shards(static_cast<int>(servers_.size())),
+                  .epoch = 1};  // A job keeps its first members.
   for (const Member& server : servers_) {
     welcome.servers.push_back(std::get<Join>(server.join->body).address);
   }

@@ -53,6 +53,7 @@ void write(const Welcome& welcome, Out header) {
   auto servers = out.initServers(welcome.servers.size());
   for (unsigned i = 0; i < servers.size(); ++i) servers.set(i, welcome.servers[i]);
   out.setOwners(as_list(welcome.owners));
+  out.setEpoch(welcome.epoch);
 }
 
 void write(const Gather& gather, Out header) {
@@ -115,6 +116,7 @@ void write(const Push& push, Out header) {
   out.setLossSum(push.report.loss_sum);
   out.setStop(push.report.stop);
   out.setParameters(as_list(push.parameters));
+  out.setEpoch(push.epoch);
 }
 
 void write(const Vote& vote, Out header) {
@@ -161,7 +163,7 @@ Vote read(proto::Vote::Reader in) { return {in.getServer(), in.getStep(), read_f
 Decision read(proto::Decision::Reader in) { return {in.getStep(), read_fault(in)}; }
 
 Welcome read(proto::Welcome::Reader in) {
-  Welcome welcome{.workers = in.getWorkers()};
+  Welcome welcome{.workers = in.getWorkers(), .epoch = in.getEpoch()};
   for (const auto address : in.getServers()) welcome.servers.push_back(to_string(address));
   const std::vector<int> owners = read_numbers(in.getOwners());
   const auto is_server = [&](int rank) { return rank >= 0 && rank < std::ssize(welcome.servers); };
@@ -191,7 +193,8 @@ Push read(proto::Push::Reader in) {
   return {.worker = in.getWorker(),
           .step = in.getStep(),
           .report = {in.getRows(), in.getLossSum(), in.getStop()},
-          .parameters = read_numbers(in.getParameters())};
+          .parameters = read_numbers(in.getParameters()),
+          .epoch = in.getEpoch()};
 }
 
 Body read_body(proto::Header::Reader header) {

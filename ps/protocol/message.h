@@ -39,6 +39,7 @@ struct Welcome {
   int workers = 0;
   std::vector<std::string> servers;  // Addresses by rank.
   ShardMap owners{};
+  uint64_t epoch = 0;  // Names this membership: these workers, servers and owners.
 };
 
 struct Ready {
@@ -105,6 +106,7 @@ struct Push {
   int64_t step = 0;
   SliceReport report;
   std::vector<int> parameters;
+  uint64_t epoch = 0;  // Of the membership by which the batch was sliced and the rows routed.
 };
 
 // Where a non-finite value was seen. The least one is reported.

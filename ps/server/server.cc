@@ -136,6 +136,9 @@ void Server::handle(const Message& message, const Pull& pull, Outbox& out) {
 }
 
 void Server::handle(const Message& message, const Push& push, Outbox&) {
+  if (push.epoch != cluster().epoch) {
+    throw PeerError("the push is for membership epoch {}, not {}", push.epoch, cluster().epoch);
+  }
   if (is_open(push.step)) staged_.stage(message, push, *store_);
 }
 

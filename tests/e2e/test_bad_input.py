@@ -264,3 +264,10 @@ def test_a_file_of_the_user_in_the_output_folder_is_never_replaced(shoal, name):
     (shoal.folder / name).write_bytes(content)
     assert_error(shoal.attempt_training(fixture_job("dcn"), "--resume", run="."), name)
     assert (shoal.folder / name).read_bytes() == content
+
+
+def test_scores_never_replace_the_rows_being_scored(shoal, click_run):
+    data = write_csv(shoal.folder / "rows.csv", **click_columns(3))
+    content = data.read_bytes()
+    assert_error(shoal.attempt("predict", click_run, data, "-o", "rows.csv"), "rows.csv")
+    assert data.read_bytes() == content

@@ -56,6 +56,7 @@ TEST_F(BadRequest, IsRefusedAndChangesNothing) {
 
   const Push table{.parameters = {0}};
   EXPECT_THAT(refusal_of(Push{.worker = 1}), HasSubstr("no worker 1"));
+  EXPECT_THAT(refusal_of(Push{.epoch = 7}), HasSubstr("membership epoch 7"));
   EXPECT_THAT(refusal_of(Push{.step = 1}), HasSubstr("step 1 has not begun"));
   EXPECT_THAT(refusal_of(table, {two}), HasSubstr("1 data frames instead of 2"));
   EXPECT_THAT(refusal_of(table, {three, two}), HasSubstr("12 bytes"));

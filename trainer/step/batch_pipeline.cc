@@ -1,6 +1,6 @@
 #include "trainer/step/batch_pipeline.h"
 
-#include "common/key_index.h"
+#include "common/distinct_keys.h"
 #include "trainer/model/bad_index.h"
 #include "worker/runtime/session.h"
 
@@ -48,7 +48,7 @@ class KeyFinder {
  private:
   const TrainingModel& model_;
   Session ids_;
-  KeyIndex index_;
+  DistinctKeys index_;
 };
 
 }  // namespace

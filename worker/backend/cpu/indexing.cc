@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "common/key_index.h"
+#include "common/distinct_keys.h"
 #include "common/random.h"
 #include "worker/backend/cpu/block_kernels.h"
 #include "worker/backend/cpu/elementwise.h"
@@ -119,7 +119,7 @@ void add_scatter(Plan& plan, const Instruction& instruction, const View& indices
 void add_lookup(Plan& plan, const Instruction& instruction, const View& x, const View& keys,
                 const View& values, const View& output) {
   const auto* key = reinterpret_cast<const int64_t*>(plan.constant_address(row_major(plan, keys)));
-  const auto index = std::make_shared<KeyIndex>();
+  const auto index = std::make_shared<DistinctKeys>();
   index->reset(keys.size());
   for (int64_t i = 0, count = keys.size(); i < count; ++i) {
     if (index->insert(key[i]) != i) {

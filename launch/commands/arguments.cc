@@ -1,4 +1,4 @@
-#include "launch/commands/model_choice.h"
+#include "launch/commands/arguments.h"
 
 #include "common/error.h"
 #include "launch/process/host.h"
@@ -12,6 +12,15 @@ Graph fetched_part(Graph graph, const std::vector<std::string>& fetch) {
   }
   const std::vector<std::string> names = fetch.empty() ? graph.output_names() : fetch;
   return select_outputs(std::move(graph), names);
+}
+
+void require_other_file(const Path& output, const std::vector<Path>& inputs) {
+  for (const Path& input : inputs) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(output, input, absent)) {
+      throw InputError("cannot write {}: it is also an input of this command", output.string());
+    }
+  }
 }
 
 Context whole_machine() {

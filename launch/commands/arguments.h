@@ -9,6 +9,9 @@ namespace shoal::launch {
 // InputError for a name that is unknown or given twice.
 Graph fetched_part(Graph graph, const std::vector<std::string>& fetch);
 
+// Throws InputError if writing `output` would replace one of the files being read.
+void require_other_file(const Path& output, const std::vector<Path>& inputs);
+
 // All the cores that this process may use.
 Context whole_machine();
 

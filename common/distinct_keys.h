@@ -11,7 +11,7 @@ namespace shoal {
 
 // Numbers distinct 64-bit keys in order of first appearance. Its memory is kept across resets, so
 // steady use allocates nothing. Not thread-safe while keys are inserted.
-class KeyIndex {
+class DistinctKeys {
  public:
   // Forgets all keys. At most `capacity` may be inserted until the next reset.
   void reset(int64_t capacity) {
