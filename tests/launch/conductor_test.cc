@@ -204,7 +204,7 @@ TEST_F(ConductorTest, ASignalDuringThePrePassLeavesNoPartialCache) {
     signal(SIGINT);
   }};
   EXPECT_EQ(run().signal, SIGINT);
-  EXPECT_FALSE(std::filesystem::exists(run_folder / "cache/spool.bin.100.tmp"));
+  EXPECT_FALSE(std::filesystem::exists(run_folder / "data-index/spool.bin.100.tmp"));
 }
 
 TEST_F(ConductorTest, ASignalWhileFinishingLeavesNoPartialModel) {
