@@ -5,7 +5,7 @@ using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("shoal::proto");
 
 struct Optimizer {
-  enum Kind { sgd @0; adagrad @1; adam @2; adamw @3; assign @4; }
+  enum Kind { sgd @0; adagrad @1; adam @2; adamw @3; assign @4; rmsprop @5; ftrl @6; }
 
   kind @0 :Kind;
   lr @1 :Float64;
@@ -19,6 +19,23 @@ struct Optimizer {
   beta1 @9 :Float64;
   beta2 @10 :Float64;
   amsgrad @11 :Bool;
+  alpha @12 :Float64;
+  centered @13 :Bool;
+  l1 @14 :Float64;
+  l2 @15 :Float64;
+  beta @16 :Float64;
+  schedule @17 :RateSchedule;
+}
+
+struct RateSchedule {
+  enum Decay { constant @0; linear @1; cosine @2; step @3; }
+
+  decay @0 :Decay;
+  warmupSteps @1 :Int64;
+  totalSteps @2 :Int64;
+  endFactor @3 :Float64;
+  stepSize @4 :Int64 = 1;
+  gamma @5 :Float64 = 0.1;
 }
 
 struct RowInit {

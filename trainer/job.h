@@ -24,7 +24,11 @@ enum class Loss { kBinaryCrossEntropy, kCrossEntropy, kMse, kMae, kHuber, kGraph
 struct TrainConfig {
   Loss loss = Loss::kBinaryCrossEntropy;
   OptimizerConfig optimizer;
-  int64_t batch_size = 256;  // Of the whole cluster.
+  RateSchedule schedule;              // Of every optimizer. Its `total_steps` is not known yet.
+  int64_t batch_size = 256;           // Of the whole cluster.
+  int64_t gradient_accumulation = 1;  // Batches in a step.
+  // Rows that go through the graph together. Unset: a worker's slice of a batch.
+  std::optional<int64_t> group_size;
   // Training ends at `steps` when set, otherwise after `epochs`.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
@@ -32,6 +36,8 @@ struct TrainConfig {
   // Steps between evaluations. Unset: after each epoch. The last step is always evaluated.
   std::optional<int64_t> eval_every;
   bool skip_non_finite = false;  // on_non_finite = "skip" rather than "stop".
+
+  int64_t step_rows() const { return batch_size * gradient_accumulation; }
 };
 
 enum class ParameterRole { kDense, kTable, kFrozen };
@@ -55,6 +61,7 @@ struct ClusterConfig {
 struct OutputConfig {
   Path dir;
   std::optional<int64_t> checkpoint_every;  // Steps. The last step is always saved.
+  std::optional<int64_t> keep_checkpoints;  // Unset: all.
   int64_t log_every = 100;                  // Steps between lines of metrics.jsonl.
 };
 

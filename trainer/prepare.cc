@@ -93,10 +93,10 @@ void report(const Job& job, const Graph& file, const TrainingModel& model, const
   if (const auto warning = lossy_export_warning(file)) log.warn("{}", *warning);
   warn_of_split_namespaces(file, dataset.recipe(), log);
   warn_of_probabilities(model.training, model.loss, log);
-  if (model.probe.mixing.node && job.cluster.workers > 1) {
+  if (model.probe.mixing.node && job.cluster.workers > 1 && !job.train.group_size) {
     log.warn(
         "{} mixes rows and sees one worker's slice of each batch, so the result depends on "
-        "the number of workers",
+        "the number of workers; train.group_size fixes the rows that it sees",
         *model.probe.mixing.node);
   }
 }

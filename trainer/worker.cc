@@ -1,11 +1,10 @@
-#include <utility>
-
 #include "common/random.h"
+#include "ps/checkpoint/folder.h"
 #include "ps/client/client.h"
 #include "trainer/metrics/metrics_file.h"
 #include "trainer/metrics/scoreboard.h"
 #include "trainer/setup.h"
-#include "trainer/step/step_runner.h"
+#include "trainer/step/slice_runner.h"
 #include "trainer/train.h"
 
 namespace shoal {
@@ -25,7 +24,7 @@ class Worker {
         start_(find_starting_point(run_, model_, dataset_)),
         progress_(start_.progress),
         schedule_(job.train, dataset_.train_rows(), progress_),
-        runner_(model_, StepRunner::Mode::kTraining, {options.threads}),
+        runner_(model_, dataset_, {options.threads}),
         client_({options.coordinator_address, options.rank, job.cluster.timeout}) {
     if (is_chief()) metrics_.emplace(run_.metrics(), progress_.step);
   }
@@ -35,7 +34,7 @@ class Worker {
     join();
     for (;;) {
       // The pull rides right behind the last push, so a step costs one round trip.
-      const std::optional<PreparedBatch> slice = slices.next();
+      const std::optional<PreparedSlice> slice = slices.next();
       const ps::StepOutcome outcome =
           client_.pull(progress_.step, slice ? runner_.reads(*slice) : std::vector<ps::Read>{});
       const bool is_last = !slice || outcome.stop;
@@ -59,56 +58,63 @@ class Worker {
 
  private:
   bool is_chief() const { return options_.rank == 0; }
-  RowRange own_part(RowRange rows) const { return rows.part(options_.rank, job_.cluster.workers); }
+  RowRange own_part(RowRange rows) const {
+    return rows.part(options_.rank, job_.cluster.workers, job_.train.group_size.value_or(1));
+  }
+  int64_t group_rows() const {
+    const int64_t workers = job_.cluster.workers;
+    return job_.train.group_size.value_or((job_.train.batch_size + workers - 1) / workers);
+  }
 
   void join() {
-    if (!is_chief()) return client_.attach(model_.configs);
+    std::vector<ps::ParameterConfig> configs = model_.configs;
+    for (ps::ParameterConfig& config : configs) {
+      config.optimizer.schedule = job_.train.schedule;
+      config.optimizer.schedule.total_steps = schedule_.total_steps();
+    }
+    if (!is_chief()) return client_.attach(std::move(configs));
     if (start_.checkpoint) {
-      client_.restore(model_.configs, *start_.checkpoint);
+      client_.restore(std::move(configs), *start_.checkpoint);
       return;
     }
     std::vector<TensorSourcePtr> initial;
     initial.reserve(model_.parameters.size());
     for (const ParameterPlan& plan : model_.parameters) initial.push_back(plan.data);
-    client_.create(model_.configs, initial);
+    client_.create(std::move(configs), initial);
   }
 
   BatchPipeline::Source training_slices() const {
-    return [this, ahead = progress_,
-            reader = std::make_shared<BatchReader>(dataset_)]() mutable -> std::optional<Batch> {
+    return [this, ahead = progress_, reader = std::make_shared<BatchReader>(dataset_)]() mutable
+               -> std::optional<std::vector<Batch>> {
       if (ahead.step == schedule_.total_steps()) return std::nullopt;
-      const RowRange rows = own_part(schedule_.next_batch(ahead));
-      Batch batch = reader->read_train(ahead.epoch, rows.begin, rows.end);
+      std::vector<Batch> groups;
+      for (RowRange left = own_part(schedule_.next_batch(ahead)); left.size() > 0;) {
+        const RowRange rows = left.take(group_rows());
+        groups.push_back(reader->read_train(ahead.epoch, rows.begin, rows.end));
+      }
       schedule_.advance(ahead);
-      return batch;
+      return groups;
     };
   }
 
+  // Each has one group.
   BatchPipeline::Source evaluation_slices() const {
-    const int64_t size = std::max<int64_t>(job_.train.batch_size / job_.cluster.workers, 1);
-    return [size, left = own_part({0, dataset_.eval_rows()}),
-            reader = std::make_shared<BatchReader>(dataset_)]() mutable -> std::optional<Batch> {
+    return [this, left = own_part({0, dataset_.eval_rows()}),
+            reader = std::make_shared<BatchReader>(
+                dataset_)]() mutable -> std::optional<std::vector<Batch>> {
       if (left.size() == 0) return std::nullopt;
-      const int64_t begin = std::exchange(left.begin, left.begin + std::min(size, left.size()));
-      return reader->read_eval(begin, left.begin);
+      const RowRange rows = left.take(group_rows());
+      return std::vector{reader->read_eval(rows.begin, rows.end)};
     };
   }
 
-  double compute(StepRunner& runner, const PreparedBatch& slice, const SlicePlace& place) const {
-    try {
-      return runner.run(slice, place);
-    } catch (const IndexError& error) {
-      throw locate_in(dataset_, slice.batch, error);
-    }
-  }
-
-  void push(const PreparedBatch& slice) {
+  void push(const PreparedSlice& slice) {
     const RowRange batch = schedule_.next_batch(progress_);
-    const SlicePlace place{own_part(batch).begin - batch.begin, batch.size(),
-                           random_bits(job_.train.seed, progress_.step)};
-    const double loss_sum = slice.batch.rows() > 0 ? compute(runner_, slice, place) : 0;
+    const RowRange own = own_part(batch);
+    const double loss_sum = runner_.run(slice, {own.begin - batch.begin, batch.size(),
+                                                random_bits(job_.train.seed, progress_.step)});
     const bool stop = options_.stop_requested != nullptr && *options_.stop_requested;
-    client_.push(progress_.step, runner_.gradients(slice), {slice.batch.rows(), loss_sum, stop});
+    client_.push(progress_.step, runner_.gradients(slice), {own.size(), loss_sum, stop});
   }
 
   void close_step(const ps::StepOutcome& outcome, bool is_last) {
@@ -126,6 +132,9 @@ class Worker {
     }
     if (is_last || is_due(step, job_.output.checkpoint_every)) {
       const Path saved = client_.save(step, run_.checkpoints(), progress_.to_json());
+      if (const auto count = job_.output.keep_checkpoints) {
+        ps::keep_latest_checkpoints(run_.checkpoints(), *count);
+      }
       if (is_last) options_.log.info("saved {}", saved.string());
     }
   }
@@ -156,18 +165,21 @@ class Worker {
   void evaluate() {
     if (dataset_.eval_rows() == 0) return;
     const auto started = MetricsFile::Clock::now();
-    if (!evaluator_)
-      evaluator_.emplace(model_, StepRunner::Mode::kEvaluation, Context{options_.threads});
+    if (!evaluator_) {
+      evaluator_.emplace(model_, dataset_, StepRunner::Mode::kEvaluation,
+                         Context{options_.threads});
+    }
     Scoreboard own(model_.loss);
     BatchPipeline slices(model_, dataset_, evaluation_slices());
     for (bool has_dense = false; const auto slice = slices.next(); has_dense = true) {
-      std::vector<ps::Read> reads = evaluator_->reads(*slice);
+      const PreparedBatch& group = slice->groups[0];
+      std::vector<ps::Read> reads = evaluator_->reads(group);
       std::erase_if(reads, [&](const ps::Read& read) {
         return has_dense && !model_.parameters[read.parameter].is_table();
       });
       if (!reads.empty()) client_.pull(progress_.step, reads, ps::ReadMode::kReadOnly);
-      const double loss_sum = compute(*evaluator_, *slice, {.batch_rows = job_.train.batch_size});
-      own.add(slice->batch.rows(), loss_sum, evaluator_->predictions(), slice->batch.labels);
+      const double loss_sum = evaluator_->run(group, {.batch_rows = job_.train.step_rows()});
+      own.add(group.batch.rows(), loss_sum, evaluator_->predictions(), group.batch.labels);
     }
     const std::vector<std::string> parts = client_.all_gather(own.serialize());
     if (!is_chief()) return;
@@ -186,7 +198,7 @@ class Worker {
   const StartingPoint start_;
   Progress progress_;
   const Schedule schedule_;
-  StepRunner runner_;
+  SliceRunner runner_;
   std::optional<StepRunner> evaluator_;
   std::optional<MetricsFile> metrics_;
   ps::Client client_;  // After the runner, whose gradients it reads until it is destroyed.

@@ -92,12 +92,39 @@ OptimizerConfig read_adam(OptionReader& options, OptimizerKind kind, double defa
           .amsgrad = options.flag("amsgrad")};
 }
 
+OptimizerConfig read_rmsprop(OptionReader& options) {
+  const OptimizerConfig config{.kind = OptimizerKind::kRmsprop,
+                               .lr = options.number("lr", 0.01),
+                               .weight_decay = options.number("weight_decay", 0),
+                               .momentum = options.number("momentum", 0),
+                               .eps = options.number("eps", 1e-8),
+                               .alpha = options.number("alpha", 0.99),
+                               .centered = options.flag("centered")};
+  if (config.alpha > 1) throw InputError("rmsprop option 'alpha' must be at most 1");
+  return config;
+}
+
+OptimizerConfig read_ftrl(OptionReader& options) {
+  const OptimizerConfig config{
+      .kind = OptimizerKind::kFtrl,
+      .lr = options.number("lr", 0.001),
+      .initial_accumulator_value = options.number("initial_accumulator_value", 0.1),
+      .l1 = options.number("l1", 0),
+      .l2 = options.number("l2", 0),
+      .beta = options.number("beta", 0)};
+  if (config.lr == 0) throw InputError("ftrl option 'lr' must be above 0");
+  return config;
+}
+
 OptimizerConfig read_rule(std::string_view name, OptionReader& options) {
   if (name == "sgd") return read_sgd(options);
   if (name == "adagrad") return read_adagrad(options);
   if (name == "adam") return read_adam(options, OptimizerKind::kAdam, 0);
   if (name == "adamw") return read_adam(options, OptimizerKind::kAdamW, 0.01);
-  throw InputError("unknown optimizer '{}'; choose sgd, adagrad, adam or adamw", name);
+  if (name == "rmsprop") return read_rmsprop(options);
+  if (name == "ftrl") return read_ftrl(options);
+  throw InputError("unknown optimizer '{}'; choose sgd, adagrad, adam, adamw, rmsprop or ftrl",
+                   name);
 }
 
 }  // namespace
@@ -120,6 +147,14 @@ std::vector<std::string_view> slot_names(const OptimizerConfig& config) {
     case OptimizerKind::kAdamW:
       if (config.amsgrad) return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
       return {"exp_avg", "exp_avg_sq"};
+    case OptimizerKind::kRmsprop: {
+      std::vector<std::string_view> names = {"square_avg"};
+      if (config.centered) names.emplace_back("grad_avg");
+      if (config.momentum != 0) names.emplace_back("momentum_buffer");
+      return names;
+    }
+    case OptimizerKind::kFtrl:
+      return {"accumulator", "linear"};
     case OptimizerKind::kAssign:
       break;
   }
@@ -132,6 +167,8 @@ std::string_view format_as(OptimizerKind kind) {
     case OptimizerKind::kAdagrad: return "adagrad";
     case OptimizerKind::kAdam: return "adam";
     case OptimizerKind::kAdamW: return "adamw";
+    case OptimizerKind::kRmsprop: return "rmsprop";
+    case OptimizerKind::kFtrl: return "ftrl";
     case OptimizerKind::kAssign: break;
   }  // clang-format on
   return "assign";

@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "common/optimizer/schedule.h"
+
 namespace shoal {
 
 // The numbers appear in stored formats.
@@ -17,10 +19,12 @@ enum class OptimizerKind : uint8_t {
   kAdamW = 3,
   // The value becomes the sum of the pushes. It serves running statistics, and has no user's name.
   kAssign = 4,
+  kRmsprop = 5,
+  kFtrl = 6,
 };
 
-// An update rule. Options mean what they do in torch.optim; a rule ignores those of the others.
-// Defaults differ from rule to rule, so make one with `make_optimizer`.
+// An update rule. Options mean what they do in torch.optim, or for FTRL in Keras; a rule ignores
+// those of the others. Defaults differ from rule to rule, so make one with `make_optimizer`.
 struct OptimizerConfig {
   OptimizerKind kind = OptimizerKind::kSgd;
   double lr = 0.001;
@@ -34,6 +38,12 @@ struct OptimizerConfig {
   double beta1 = 0;
   double beta2 = 0;
   bool amsgrad = false;
+  double alpha = 0;
+  bool centered = false;
+  double l1 = 0;
+  double l2 = 0;
+  double beta = 0;
+  RateSchedule schedule;
 
   bool operator==(const OptimizerConfig&) const = default;
 };
@@ -41,7 +51,7 @@ struct OptimizerConfig {
 using OptimizerOption = std::variant<bool, double, std::vector<double>>;
 using OptimizerOptions = std::map<std::string, OptimizerOption>;
 
-// `name` is sgd, adagrad, adam or adamw. Throws InputError for an unknown name or option, or a
+// Throws InputError for an unknown name or option, or a
 // value of the wrong type or out of range.
 OptimizerConfig make_optimizer(std::string_view name, const OptimizerOptions& options = {});
 

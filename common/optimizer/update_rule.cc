@@ -70,17 +70,58 @@ HWY_INLINE Vector adam_direction(const UpdateRule& rule, Access access, Vector g
   return hn::Div(mean, hn::Add(root, all(rule.eps)));
 }
 
+template <typename Access>
+HWY_INLINE Vector rmsprop_direction(const UpdateRule& rule, Access access, Vector gradient,
+                                    float* slots, size_t stride) {
+  Vector square = hn::MulAdd(hn::Mul(gradient, all(rule.square_share)), gradient,
+                             hn::Mul(access.load(slots), all(rule.beta2)));
+  access.store(square, slots);
+  if (rule.centered) {
+    slots += stride;
+    Vector mean = access.load(slots);
+    mean = hn::MulAdd(hn::Sub(gradient, mean), all(rule.square_share), mean);
+    access.store(mean, slots);
+    // Rounding can take the variance of a steady gradient below zero.
+    square = hn::ZeroIfNegative(hn::NegMulAdd(mean, mean, square));
+  }
+  const Vector scaled = hn::Div(gradient, hn::Add(hn::Sqrt(square), all(rule.eps)));
+  if (rule.slot_count == (rule.centered ? 2 : 1)) return scaled;
+  const Vector buffer = hn::MulAdd(access.load(slots + stride), all(rule.momentum), scaled);
+  access.store(buffer, slots + stride);
+  return buffer;
+}
+
+// FTRL-Proximal works the weight out from its slots instead of taking a step.
+template <typename Access>
+HWY_INLINE Vector ftrl_weight(const UpdateRule& rule, Access access, Vector weight, Vector gradient,
+                              float* slots, size_t stride) {
+  const Vector old_sum = access.load(slots);
+  const Vector sum = hn::MulAdd(gradient, gradient, old_sum);
+  access.store(sum, slots);
+  const Vector root = hn::Sqrt(sum);
+  const Vector growth = hn::Div(hn::Sub(root, hn::Sqrt(old_sum)), all(rule.step_size));
+  const Vector linear =
+      hn::Add(access.load(slots + stride), hn::NegMulAdd(growth, weight, gradient));
+  access.store(linear, slots + stride);
+  const Vector excess = hn::Sub(hn::Clamp(linear, all(-rule.l1), all(rule.l1)), linear);
+  const Vector divisor = hn::Add(hn::Div(root, all(rule.step_size)), all(rule.ridge));
+  return hn::IfThenElseZero(hn::Gt(divisor, all(0)), hn::Div(excess, divisor));
+}
+
 // Advances the slots and returns the new weights.
 template <typename Access>
 HWY_INLINE Vector step(const UpdateRule& rule, Access access, Vector weight, Vector gradient,
                        float* slots, size_t stride) {
   if (rule.kind == OptimizerKind::kAssign) return gradient;
+  if (rule.kind == OptimizerKind::kFtrl)
+    return ftrl_weight(rule, access, weight, gradient, slots, stride);
   if (rule.weight_decay != 0) gradient = hn::MulAdd(weight, all(rule.weight_decay), gradient);
-  const Vector direction = rule.kind == OptimizerKind::kSgd
-                               ? sgd_direction(rule, access, gradient, slots)
-                           : rule.kind == OptimizerKind::kAdagrad
-                               ? adagrad_direction(rule, access, gradient, slots)
-                               : adam_direction(rule, access, gradient, slots, stride);
+  const Vector direction =
+      rule.kind == OptimizerKind::kSgd       ? sgd_direction(rule, access, gradient, slots)
+      : rule.kind == OptimizerKind::kAdagrad ? adagrad_direction(rule, access, gradient, slots)
+      : rule.kind == OptimizerKind::kRmsprop
+          ? rmsprop_direction(rule, access, gradient, slots, stride)
+          : adam_direction(rule, access, gradient, slots, stride);
   return hn::NegMulAdd(direction, all(rule.step_size), hn::Mul(weight, all(rule.weight_scale)));
 }
 
@@ -183,28 +224,39 @@ UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
     : kind(config.kind),
       slot_count(slot_names(config).size()),
       nesterov(config.nesterov),
-      step_size(config.lr),
+
       weight_decay(config.weight_decay),
       momentum(config.momentum),
       beta2(config.beta2),
       square_share(1 - config.beta2),
-      eps(config.eps) {
+      eps(config.eps),
+      centered(config.centered),
+      l1(config.l1) {
+  const double lr = config.lr * config.schedule.factor(step);
+  step_size = lr;
   switch (kind) {
     case OptimizerKind::kSgd:
       // The first step's gradient becomes the buffer undamped.
       if (step > 1) gradient_share = 1 - config.dampening;
       break;
     case OptimizerKind::kAdagrad:
-      step_size = config.lr / (1 + (step - 1) * config.lr_decay);
+      step_size = lr / (1 + (step - 1) * config.lr_decay);
       break;
     case OptimizerKind::kAdamW:
-      weight_scale = 1 - config.lr * config.weight_decay;
+      weight_scale = 1 - lr * config.weight_decay;
       weight_decay = 0;
       [[fallthrough]];
     case OptimizerKind::kAdam:
       gradient_share = 1 - config.beta1;
-      step_size = config.lr / (1 - std::pow(config.beta1, step));
+      step_size = lr / (1 - std::pow(config.beta1, step));
       bias_correction2_root = std::sqrt(1 - std::pow(config.beta2, step));
+      break;
+    case OptimizerKind::kRmsprop:
+      beta2 = config.alpha;
+      square_share = 1 - config.alpha;
+      break;
+    case OptimizerKind::kFtrl:
+      ridge = 2 * config.l2 + config.beta / lr;
       break;
     case OptimizerKind::kAssign:
       break;

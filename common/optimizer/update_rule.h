@@ -40,21 +40,22 @@ struct UpdateRule {
   size_t slot_count;
   bool nesterov;
   float step_size;
-  float weight_decay;        // Of the weight, added to the gradient.
-  float weight_scale = 1;    // AdamW's decay.
-  float momentum;            // SGD's.
+  float weight_decay;      // Of the weight, added to the gradient.
+  float weight_scale = 1;  // AdamW's decay.
+  float momentum;
   float gradient_share = 1;  // Of the gradient in the momentum or first moment.
   float beta2;
   float square_share;  // Of the squared gradient in the second moment.
   float bias_correction2_root = 1;
   float eps;
+  bool centered;
+  float l1;
+  float ridge = 0;  // What FTRL adds to its divisor.
 };
 
-// What every slot of a weight holds before its first update.
-inline float initial_slot_value(const OptimizerConfig& config) {
-  return config.kind == OptimizerKind::kAdagrad
-             ? static_cast<float>(config.initial_accumulator_value)
-             : 0.0F;
+// What a weight's slot holds before its first update.
+inline float initial_slot_value(const OptimizerConfig& config, size_t slot) {
+  return slot == 0 ? static_cast<float>(config.initial_accumulator_value) : 0.0F;
 }
 
 bool all_finite(std::span<const float> values);

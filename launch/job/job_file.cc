@@ -133,7 +133,7 @@ DataConfig read_data(const Value& table, const Folders& folders) {
 OptimizerConfig read_optimizer(const Value& table) {
   if (table.type != Type::kTable) table.fail_expecting(R"(like { name = "adam", lr = 0.001 })");
   const Value& name = table.require("name");
-  name.choice({"sgd", "adagrad", "adam", "adamw"}, {"ftrl", "rmsprop", "rowwise_adagrad", "lamb"});
+  name.choice({"sgd", "adagrad", "adam", "adamw", "rmsprop", "ftrl"}, {"rowwise_adagrad", "lamb"});
   OptimizerOptions options;
   for (const Value& option : table.items) {
     if (&option == &name) continue;
@@ -146,6 +146,42 @@ OptimizerConfig read_optimizer(const Value& table) {
     }
   }
   return checked_at(table, [&] { return make_optimizer(name.text(), options); });
+}
+
+RateSchedule read_schedule(const Value& table) {
+  if (table.type != Type::kTable)
+    table.fail_expecting(R"(like { name = "cosine", warmup_steps = 100 })");
+  // In the order of Decay.
+  RateSchedule schedule{.decay = static_cast<RateSchedule::Decay>(table.require("name").choice(
+                            {"constant", "linear", "cosine", "step"}))};
+  if (schedule.decay == RateSchedule::Decay::kConstant) {
+    table.expect_keys({"name", "warmup_steps"});
+  } else if (schedule.decay == RateSchedule::Decay::kStep) {
+    table.expect_keys({"name", "warmup_steps", "step_size", "gamma"});
+    schedule.step_size = table.require("step_size").integer(1);
+  } else {
+    table.expect_keys({"name", "warmup_steps", "end_factor"});
+  }
+  if (const Value* value = table.find("warmup_steps")) schedule.warmup_steps = value->integer(0);
+  if (const Value* value = table.find("end_factor")) {
+    schedule.end_factor = value->number();
+    if (schedule.end_factor < 0 || schedule.end_factor > 1) value->fail_expecting("from 0 to 1");
+  }
+  if (const Value* value = table.find("gamma")) {
+    schedule.gamma = value->number();
+    if (schedule.gamma <= 0 || schedule.gamma > 1) value->fail_expecting("above 0 and at most 1");
+  }
+  return schedule;
+}
+
+void read_batching(const Value& table, TrainConfig& train) {
+  if (const Value* value = table.find("batch_size"))
+    train.batch_size = value->integer(1, INT32_MAX);
+  if (const Value* value = table.find("gradient_accumulation")) {
+    train.gradient_accumulation = value->integer(1, INT32_MAX / train.batch_size);
+  }
+  if (const Value* value = table.find("group_size"))
+    train.group_size = value->integer(1, train.batch_size);
 }
 
 void read_duration(const Value& table, TrainConfig& train) {
@@ -162,16 +198,17 @@ void read_duration(const Value& table, TrainConfig& train) {
 }
 
 TrainConfig read_train(const Value& table) {
-  table.expect_keys({"loss", "optimizer", "batch_size", "epochs", "steps", "seed", "eval_every",
-                     "on_non_finite", "staleness", "sync"},
-                    {"group_size", "losses"});
+  table.expect_keys(
+      {"loss", "optimizer", "batch_size", "epochs", "steps", "seed", "eval_every", "on_non_finite",
+       "staleness", "sync", "schedule", "gradient_accumulation", "group_size"},
+      {"losses"});
   // In the order of Loss.
   TrainConfig train{.loss = static_cast<Loss>(table.require("loss").choice(
                         {"binary_cross_entropy", "cross_entropy", "mse", "mae", "huber", "graph"})),
                     .optimizer = make_optimizer("sgd")};
   if (const Value* value = table.find("optimizer")) train.optimizer = read_optimizer(*value);
-  if (const Value* value = table.find("batch_size"))
-    train.batch_size = value->integer(1, INT32_MAX);
+  if (const Value* value = table.find("schedule")) train.schedule = read_schedule(*value);
+  read_batching(table, train);
   read_duration(table, train);
   if (const Value* value = table.find("seed")) train.seed = value->integer(0);
   if (const Value* value = table.find("eval_every")) train.eval_every = value->integer(1);
@@ -251,10 +288,14 @@ ClusterConfig read_cluster(const Value& table) {
 }
 
 void read_output(const Value& table, const Folders& folders, OutputConfig& output) {
-  table.expect_keys({"dir", "checkpoint_every", "log_every"}, {"publish_every"});
+  table.expect_keys({"dir", "checkpoint_every", "keep_checkpoints", "log_every"},
+                    {"publish_every"});
   if (const Value* value = table.find("dir")) output.dir = folders.path(*value);
   if (const Value* value = table.find("checkpoint_every")) {
     output.checkpoint_every = value->integer(1);
+  }
+  if (const Value* value = table.find("keep_checkpoints")) {
+    output.keep_checkpoints = value->integer(1);
   }
   if (const Value* value = table.find("log_every")) output.log_every = value->integer(1);
 }

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdio>
+#include <map>
 
 #include "common/error.h"
 
@@ -34,18 +35,27 @@ std::vector<Path> list(const Path& folder) {
   return {begin(entries), end(entries)};
 }
 
+std::map<int64_t, Path> checkpoints_by_version(const Path& folder) {
+  std::map<int64_t, Path> found;
+  for (const Path& path : list(folder)) {
+    if (const auto version = number_after(kComplete, path)) found.emplace(*version, path);
+  }
+  return found;
+}
+
 }  // namespace
 
 std::optional<Path> latest_checkpoint(const Path& folder) {
-  std::optional<Path> latest;
-  int64_t highest = -1;
-  for (const Path& path : list(folder)) {
-    const int64_t version = number_after(kComplete, path).value_or(-1);
-    if (version <= highest) continue;
-    highest = version;
-    latest = path;
+  const std::map<int64_t, Path> all = checkpoints_by_version(folder);
+  return all.empty() ? std::nullopt : std::optional(all.rbegin()->second);
+}
+
+void keep_latest_checkpoints(const Path& folder, int64_t count) {
+  for (auto all = checkpoints_by_version(folder); std::ssize(all) > count; all.erase(all.begin())) {
+    const auto& [version, path] = *all.begin();
+    rename_durably(path, folder / fmt::format("{}{}", kPartial, version));
   }
-  return latest;
+  remove_partial_checkpoints(folder);
 }
 
 void remove_partial_checkpoints(const Path& folder) {

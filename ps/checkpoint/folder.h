@@ -11,6 +11,10 @@ namespace shoal::ps {
 // The `step-N` in `folder` with the highest N. None if there is none, or no such folder.
 std::optional<Path> latest_checkpoint(const Path& folder);
 
+// Removes all but the `count` latest checkpoints. Each loses its name before its files, so none is
+// ever seen in part. Throws IoError.
+void keep_latest_checkpoints(const Path& folder, int64_t count);
+
 // Removes what killed saves left in `folder`, as far as it can. No save may be running there.
 void remove_partial_checkpoints(const Path& folder);
 

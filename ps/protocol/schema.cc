@@ -3,6 +3,24 @@
 namespace shoal::ps {
 namespace {
 
+void write_schedule(const RateSchedule& schedule, proto::RateSchedule::Builder out) {
+  out.setDecay(static_cast<proto::RateSchedule::Decay>(schedule.decay));
+  out.setWarmupSteps(schedule.warmup_steps);
+  out.setTotalSteps(schedule.total_steps);
+  out.setEndFactor(schedule.end_factor);
+  out.setStepSize(schedule.step_size);
+  out.setGamma(schedule.gamma);
+}
+
+RateSchedule read_schedule(proto::RateSchedule::Reader in) {
+  return {.decay = read_enum(in.getDecay(), RateSchedule::Decay::kStep),
+          .warmup_steps = in.getWarmupSteps(),
+          .total_steps = in.getTotalSteps(),
+          .end_factor = in.getEndFactor(),
+          .step_size = in.getStepSize(),
+          .gamma = in.getGamma()};
+}
+
 void write_optimizer(const OptimizerConfig& config, proto::Optimizer::Builder out) {
   out.setKind(static_cast<proto::Optimizer::Kind>(config.kind));
   out.setLr(config.lr);
@@ -16,10 +34,16 @@ void write_optimizer(const OptimizerConfig& config, proto::Optimizer::Builder ou
   out.setBeta1(config.beta1);
   out.setBeta2(config.beta2);
   out.setAmsgrad(config.amsgrad);
+  out.setAlpha(config.alpha);
+  out.setCentered(config.centered);
+  out.setL1(config.l1);
+  out.setL2(config.l2);
+  out.setBeta(config.beta);
+  write_schedule(config.schedule, out.initSchedule());
 }
 
 OptimizerConfig read_optimizer(proto::Optimizer::Reader in) {
-  return {.kind = read_enum(in.getKind(), OptimizerKind::kAssign),
+  return {.kind = read_enum(in.getKind(), OptimizerKind::kFtrl),
           .lr = in.getLr(),
           .weight_decay = in.getWeightDecay(),
           .momentum = in.getMomentum(),
@@ -30,7 +54,13 @@ OptimizerConfig read_optimizer(proto::Optimizer::Reader in) {
           .eps = in.getEps(),
           .beta1 = in.getBeta1(),
           .beta2 = in.getBeta2(),
-          .amsgrad = in.getAmsgrad()};
+          .amsgrad = in.getAmsgrad(),
+          .alpha = in.getAlpha(),
+          .centered = in.getCentered(),
+          .l1 = in.getL1(),
+          .l2 = in.getL2(),
+          .beta = in.getBeta(),
+          .schedule = read_schedule(in.getSchedule())};
 }
 
 void write_init(const RowInit& init, proto::RowInit::Builder out) {

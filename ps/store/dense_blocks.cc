@@ -22,7 +22,9 @@ DenseBlocks::DenseBlocks(const ParameterConfig& config, const Placement& placeme
   const auto size = static_cast<int64_t>(size_);
   values_ = std::make_shared<Tensor>(Tensor::zeros(DType::kFloat32, {size}));
   slots_ = Tensor(DType::kFloat32, {std::ssize(slot_names(config.optimizer)), size});
-  std::ranges::fill(slots_.values<float>(), initial_slot_value(config.optimizer));
+  for (int64_t slot = 0; slot < slots_.shape()[0]; ++slot) {
+    std::fill_n(floats(slots_) + slot * size, size, initial_slot_value(config.optimizer, slot));
+  }
 }
 
 net::Frame DenseBlocks::read(bool before_update) const {

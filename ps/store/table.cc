@@ -30,7 +30,9 @@ void Table::reserve_records(size_t count) {
 }
 
 void Table::reset_slots(float* record) const {
-  std::fill(record + width_, record + record_size_, initial_slot_value(config().optimizer));
+  for (size_t slot = 0; (slot + 1) * width_ < record_size_; ++slot) {
+    std::fill_n(record + (slot + 1) * width_, width_, initial_slot_value(config().optimizer, slot));
+  }
 }
 
 void Table::read(std::span<const int64_t> keys, ReadMode mode, bool before_update,

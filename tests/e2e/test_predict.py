@@ -7,9 +7,11 @@ import onnx
 from harness import (
     EXPORTS,
     MODELS,
+    ROOT,
     assert_close,
     changed,
     fixture_job,
+    metrics,
     parse_csv,
     run_onnxruntime,
     scores,
@@ -184,3 +186,23 @@ def test_an_if_on_shapes_trains_and_exports(shoal):
         "train": {"loss": "mse", "optimizer": {"name": "sgd", "lr": 1}, "steps": 1},
     }
     assert_close(agreed_scores(shoal, shoal.train(job), data), [1, 0], 1e-6)
+
+
+def test_the_two_tower_example_trains_alike_on_one_worker_and_four(shoal):
+    example = ROOT / "examples" / "two_tower"
+    carrier, origin, hour = np.random.default_rng(0).integers(5, size=(3, 1500))
+    columns = {"carrier": carrier, "origin": origin, "hour": hour, "dest": 5 * carrier + origin}
+    rows = write_csv(shoal.folder / "rows.csv", **columns)
+    items = write_csv(shoal.folder / "items.csv", dest=range(25))
+    vectors = []
+    for workers in (1, 4):
+        run = shoal.folder / f"on{workers}"
+        data = ("--set", f"data.train={rows}", "--set", f"data.eval={rows}")
+        flags = ("--set", "train.steps=20", "--workers", workers, "--output", run)
+        shoal("train", example / "job.toml", *data, *flags)
+        losses = [line["loss"] for line in metrics(run, "eval")]
+        assert losses[-1] < 0.7 * losses[0]
+        table = shoal.predict(run, items, "--fetch", "item_vector", "--keep", "dest")
+        assert table["dest"] == [str(item) for item in range(25)]
+        vectors.append(np.append(scores(table, "item_vector"), losses))
+    assert_close(*vectors, 1e-4)

@@ -174,3 +174,47 @@ def test_labels_may_be_words(shoal, click_run):
     columns["clicked"] = np.where(columns["clicked"], ">50K", "<=50K")
     run = shoal.train(click_job(shoal.folder, columns, data={"positive": ">50K"}))
     assert_same_click_model(shoal, run, click_run)
+
+
+def test_groups_make_batch_norm_the_same_on_any_number_of_workers(shoal):
+    # Without groups, three workers see the same four rows at a time.
+    job = fixture_job("resnet", train={"steps": 3, "batch_size": 12})
+    sliced = shoal.weights(shoal.train(job, "--workers", 3, run="sliced"))
+    for workers in (1, 2, 4):
+        grouped = changed(job, train={"group_size": 4})
+        result = shoal.attempt_training(grouped, "--workers", workers, run=f"on{workers}")
+        assert (result.returncode, "slice" in result.stderr) == (0, False)
+        for name, value in shoal.weights(shoal.folder / f"on{workers}").items():
+            assert abs(value - sliced[name]).max() < 1e-5, name
+
+
+def test_accumulating_equals_a_larger_batch(shoal):
+    job = click_job(shoal.folder, train={"optimizer": SGD | {"momentum": 0.5}})
+    whole = shoal.train(job, "--workers", 1, run="whole")
+    parts = changed(job, train={"batch_size": 8, "gradient_accumulation": 4})
+    assert_same_click_model(shoal, whole, shoal.train(parts, "--workers", 3), tolerance=1e-4)
+
+
+def test_a_schedule_warms_up_and_decays_over_the_job(shoal):
+    x, target = line_data(48)
+    job = line_job(
+        write_line_csv(shoal.folder / "line.csv", x, target),
+        train={"schedule": {"name": "linear", "warmup_steps": 2, "end_factor": 0.2}},
+    )
+    factors = iter([0.5, 1, 1, 0.8, 0.6, 0.4])
+    run = shoal.train(job, "--workers", 2, "--servers", 2)
+    assert_line_trained(shoal, run, x, target, batches_of(48), lambda e: 2 * e * next(factors))
+
+
+def test_ftrl_zeroes_the_rows_that_say_too_little(shoal):
+    ftrl = {"name": "ftrl", "lr": 0.5, "l1": 0.1}
+    run = shoal.train(click_job(shoal.folder, parameters={"linear.weight": {"optimizer": ftrl}}))
+    rows = shoal.weights(run)["linear.weight"][1:]
+    assert 0.05 < np.mean(rows == 0) < 0.95
+
+
+def test_only_the_latest_checkpoints_are_kept_on_request(shoal):
+    run = shoal.train(
+        click_job(shoal.folder, output={"checkpoint_every": 7, "keep_checkpoints": 2})
+    )
+    assert checkpoint_steps(run) == [35, 40]

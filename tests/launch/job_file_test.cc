@@ -221,11 +221,20 @@ TEST(JobFile, NamesThePlaceKeyAndCause) {
 
 TEST(JobFile, RefusesWhatIsNotAvailableYet) {
   for (const char* lines :
-       {"staleness = 2", "staleness = 'unbounded'", "sync = 'allreduce'", "group_size = 8",
-        "[[train.losses]]", "optimizer = { name = 'ftrl' }", "[cluster]\nreplicas = 2",
-        "[cluster]\ndevice = 'cuda'", "[output]\npublish_every = 1"}) {
+       {"staleness = 2", "staleness = 'unbounded'", "sync = 'allreduce'", "[[train.losses]]",
+        "optimizer = { name = 'lamb' }", "[cluster]\nreplicas = 2", "[cluster]\ndevice = 'cuda'",
+        "[output]\npublish_every = 1"}) {
     EXPECT_THAT(parsing(kSmallJob + lines), FailsWith("not available in this version")) << lines;
   }
+}
+
+TEST(JobFile, RefusesSchedulesAndGroupsThatMakeNoSense) {
+  EXPECT_THAT(parsing(kSmallJob + "schedule = { name = 'step' }"), FailsWith("step_size"));
+  EXPECT_THAT(parsing(kSmallJob + "schedule = { name = 'cosine', gamma = 0.5 }"),
+              FailsWith("gamma"));
+  EXPECT_THAT(parsing(kSmallJob + "schedule = { name = 'linear', end_factor = 2 }"),
+              FailsWith("end_factor", "0 to 1"));
+  EXPECT_THAT(parsing(kSmallJob + "group_size = 257"), FailsWith("group_size", "256"));
 }
 
 TEST(JobFile, DamagedFilesParseOrAreRefused) {

@@ -24,7 +24,7 @@ class KeyFinder {
 
   void prepare(PreparedBatch& prepared) {
     prepared.keys.resize(model_.parameters.size());
-    if (prepared.batch.rows() == 0 || model_.lookups.empty()) return;
+    if (model_.lookups.empty()) return;
     const std::vector<Tensor> ids = ids_.run(prepared.batch.inputs);
     std::map<int, std::vector<size_t>> by_table;
     for (size_t i = 0; i < ids.size(); ++i) by_table[model_.lookups[i].parameter].push_back(i);
@@ -42,6 +42,19 @@ class KeyFinder {
         prepared.batch.inputs[model_.lookups[i].positions] = positions;
       }
       prepared.keys[parameter] = index_.keys();
+    }
+  }
+
+  void merge_keys(PreparedSlice& slice) {
+    for (size_t parameter = 0; parameter < model_.parameters.size(); ++parameter) {
+      int64_t count = 0;
+      for (const PreparedBatch& group : slice.groups) count += std::ssize(group.keys[parameter]);
+      index_.reset(count);
+      for (PreparedBatch& group : slice.groups) {
+        for (int64_t& key : group.places.emplace_back(group.keys[parameter]))
+          key = index_.insert(key);
+      }
+      slice.keys.push_back(index_.keys());
     }
   }
 
@@ -71,13 +84,17 @@ BatchPipeline::BatchPipeline(const TrainingModel& model, Dataset dataset, Source
 void BatchPipeline::produce(const std::stop_token& stop, const TrainingModel& model,
                             const Dataset& dataset, const Source& source) {
   KeyFinder finder(model);
-  while (std::optional<Batch> batch = source()) {
-    PreparedBatch prepared{*std::move(batch)};
-    try {
-      finder.prepare(prepared);
-    } catch (const IndexError& error) {
-      throw locate_in(dataset, prepared.batch, error);
+  while (std::optional<std::vector<Batch>> groups = source()) {
+    PreparedSlice prepared;
+    for (Batch& batch : *groups) {
+      PreparedBatch& group = prepared.groups.emplace_back(PreparedBatch{std::move(batch)});
+      try {
+        finder.prepare(group);
+      } catch (const IndexError& error) {
+        throw locate_in(dataset, group.batch, error);
+      }
     }
+    if (prepared.groups.size() > 1) finder.merge_keys(prepared);
     std::unique_lock lock(mutex_);
     ready_.push_back(std::move(prepared));
     changed_.notify_all();
@@ -86,14 +103,14 @@ void BatchPipeline::produce(const std::stop_token& stop, const TrainingModel& mo
   }
 }
 
-std::optional<PreparedBatch> BatchPipeline::next() {
+std::optional<PreparedSlice> BatchPipeline::next() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return ended_ || !ready_.empty(); });
   if (ready_.empty()) {
     if (failure_) std::rethrow_exception(failure_);
     return std::nullopt;
   }
-  PreparedBatch prepared = std::move(ready_.front());
+  PreparedSlice prepared = std::move(ready_.front());
   ready_.pop_front();
   changed_.notify_all();
   return prepared;

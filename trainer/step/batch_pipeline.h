@@ -11,24 +11,31 @@
 
 namespace shoal {
 
-// A worker's slice of a batch, with the table rows that it needs worked out.
+// Rows that go through the graph together, with the table rows that they need worked out.
 struct PreparedBatch {
-  Batch batch;                             // Its inputs include the positions of each lookup.
-  std::vector<std::vector<int64_t>> keys;  // By parameter: the distinct rows, by first use.
+  Batch batch;                               // Its inputs include the positions of each lookup.
+  std::vector<std::vector<int64_t>> keys;    // By parameter: the distinct rows, by first use.
+  std::vector<std::vector<int64_t>> places;  // Of each of those among its slice's.
+};
+
+// A worker's part of a step. `keys` and the groups' `places` are set only with several groups.
+struct PreparedSlice {
+  std::vector<PreparedBatch> groups;  // None is empty.
+  std::vector<std::vector<int64_t>> keys;
 };
 
 // Reads and prepares batches on a thread of its own, a few ahead of the caller.
 class BatchPipeline {
  public:
-  // Called on that thread until it returns nothing.
-  using Source = std::function<std::optional<Batch>()>;
+  // Called on that thread for the groups of each slice, until it returns nothing.
+  using Source = std::function<std::optional<std::vector<Batch>>()>;
 
   // The model must outlive the pipeline.
   BatchPipeline(const TrainingModel& model, Dataset dataset, Source source);
 
   // Nothing after the last batch. Throws what reading this one threw, such as InputError for an id
   // beyond its table.
-  std::optional<PreparedBatch> next();
+  std::optional<PreparedSlice> next();
 
  private:
   void produce(const std::stop_token& stop, const TrainingModel& model, const Dataset& dataset,
@@ -36,7 +43,7 @@ class BatchPipeline {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<PreparedBatch> ready_;
+  std::deque<PreparedSlice> ready_;
   bool ended_ = false;
   std::exception_ptr failure_;
   std::jthread thread_;  // Last, so that it stops before the rest is destroyed.

@@ -33,7 +33,7 @@ Progress Progress::from_json(std::string_view json, const Path& source) {
 }
 
 Schedule::Schedule(const TrainConfig& config, int64_t train_rows, const Progress& start)
-    : batch_size_(std::min(config.batch_size, train_rows)), train_rows_(train_rows) {
+    : batch_size_(std::min(config.step_rows(), train_rows)), train_rows_(train_rows) {
   const auto steps_for = [&](int64_t rows) { return (rows + batch_size_ - 1) / batch_size_; };
   const int64_t later_epochs = config.epochs - start.epoch - 1;
   const int64_t steps_left =

@@ -25,9 +25,19 @@ struct RowRange {
   int64_t end = 0;
 
   int64_t size() const { return end - begin; }
-  // Part `index` of `count` that differ by at most one row.
-  RowRange part(int index, int count) const {
-    return {begin + size() * index / count, begin + size() * (index + 1) / count};
+  // Part `index` of `count` that are made of whole units and differ by at most one.
+  RowRange part(int64_t index, int64_t count, int64_t unit) const {
+    const int64_t units = (size() + unit - 1) / unit;
+    const auto start = [&](int64_t part) {
+      return std::min(begin + units * part / count * unit, end);
+    };
+    return {start(index), start(index + 1)};
+  }
+  // Removes and returns the first `count` rows, or all that are left.
+  RowRange take(int64_t count) {
+    const RowRange taken{begin, std::min(begin + count, end)};
+    begin = taken.end;
+    return taken;
   }
 };
 

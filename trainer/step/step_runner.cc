@@ -14,8 +14,9 @@ void* with_room_for(Tensor& buffer, const Shape& shape) {
 
 }  // namespace
 
-StepRunner::StepRunner(const TrainingModel& model, Mode mode, Context context)
+StepRunner::StepRunner(const TrainingModel& model, Dataset dataset, Mode mode, Context context)
     : model_(model),
+      dataset_(std::move(dataset)),
       mode_(mode),
       context_(context),
       graph_(mode == Mode::kTraining ? model.training : model.evaluation),
@@ -29,46 +30,44 @@ StepRunner::StepRunner(const TrainingModel& model, Mode mode, Context context)
   }
 }
 
-Shape StepRunner::buffer_shape(size_t parameter, const PreparedBatch& slice) const {
+Shape StepRunner::buffer_shape(size_t parameter, const PreparedBatch& group) const {
   Shape shape = model_.parameters[parameter].data->shape();
   if (!model_.parameters[parameter].is_table()) return shape;
   shape[0] = 0;
   for (const Lookup& lookup : model_.lookups) {
     if (lookup.parameter == static_cast<int>(parameter)) {
-      shape[0] += slice.batch.inputs.at(lookup.positions).size();
+      shape[0] += group.batch.inputs.at(lookup.positions).size();
     }
   }
   return shape;
 }
 
-size_t StepRunner::used_size(size_t parameter, const PreparedBatch& slice) const {
-  const ps::ParameterConfig& config = model_.configs[parameter];
-  return config.is_table() ? slice.keys[parameter].size() * config.row_width()
-                           : element_count(config.shape);
-}
-
-std::vector<ps::Read> StepRunner::reads(const PreparedBatch& slice) {
+std::vector<ps::Read> StepRunner::reads(const PreparedBatch& group) {
   std::vector<ps::Read> reads;
-  for (size_t i = 0; i < values_.size() && slice.batch.rows() > 0; ++i) {
-    with_room_for(values_[i], buffer_shape(i, slice));
-    reads.push_back({static_cast<int>(i), slice.keys[i],
-                     values_[i].values<float>().first(used_size(i, slice))});
+  reads.reserve(values_.size());
+  for (size_t i = 0; i < values_.size(); ++i) {
+    with_room_for(values_[i], buffer_shape(i, group));
+    reads.push_back(
+        {static_cast<int>(i), group.keys[i],
+         values_[i].values<float>().first(value_count(model_.configs[i], group.keys[i]))});
   }
   return reads;
 }
 
-std::vector<ps::Gradient> StepRunner::gradients(const PreparedBatch& slice) const {
+std::vector<ps::Gradient> StepRunner::gradients(const PreparedBatch& group) const {
   std::vector<ps::Gradient> gradients;
-  for (size_t i = 0; i < gradients_.size() && slice.batch.rows() > 0; ++i) {
-    gradients.push_back({static_cast<int>(i), slice.keys[i],
-                         gradients_[i].values<const float>().first(used_size(i, slice))});
+  gradients.reserve(gradients_.size());
+  for (size_t i = 0; i < gradients_.size(); ++i) {
+    gradients.push_back(
+        {static_cast<int>(i), group.keys[i],
+         gradients_[i].values<const float>().first(value_count(model_.configs[i], group.keys[i]))});
   }
   return gradients;
 }
 
 // `run` passes the inputs and outputs in the order that they have here.
-StepRunner::Plan StepRunner::make_plan(const PreparedBatch& slice) const {
-  const Batch& batch = slice.batch;
+StepRunner::Plan StepRunner::make_plan(const PreparedBatch& group) const {
+  const Batch& batch = group.batch;
   Program program;
   Scope scope;
   for (const auto& [name, tensor] : batch.inputs) {
@@ -76,7 +75,7 @@ StepRunner::Plan StepRunner::make_plan(const PreparedBatch& slice) const {
   }
   std::vector<Value> parameters;
   for (size_t i = 0; i < model_.parameters.size(); ++i) {
-    parameters.push_back(program.input(DType::kFloat32, buffer_shape(i, slice)));
+    parameters.push_back(program.input(DType::kFloat32, buffer_shape(i, group)));
     scope[model_.parameters[i].name] = parameters.back();
   }
   const Value labels = program.input(batch.labels.dtype(), batch.labels.shape());
@@ -110,14 +109,14 @@ StepRunner::Plan StepRunner::make_plan(const PreparedBatch& slice) const {
   return {compile(program, outputs, context_)};
 }
 
-double StepRunner::run(const PreparedBatch& slice, const SlicePlace& place) {
-  Plan& plan = plans_.get(slice.batch.rows(), [&] { return make_plan(slice); });
+double StepRunner::run(const PreparedBatch& group, const SlicePlace& place) {
+  Plan& plan = plans_.get(group.batch.rows(), [&] { return make_plan(group); });
   const float row_weight = 1.0F / static_cast<float>(place.batch_rows);
   std::vector<const void*> inputs;
-  inputs.reserve(slice.batch.inputs.size() + values_.size() + 4);
-  for (const auto& [name, tensor] : slice.batch.inputs) inputs.push_back(tensor.bytes().data());
+  inputs.reserve(group.batch.inputs.size() + values_.size() + 4);
+  for (const auto& [name, tensor] : group.batch.inputs) inputs.push_back(tensor.bytes().data());
   for (const Tensor& values : values_) inputs.push_back(values.bytes().data());
-  inputs.insert(inputs.end(), {slice.batch.labels.bytes().data(), &row_weight, &place.random_key,
+  inputs.insert(inputs.end(), {group.batch.labels.bytes().data(), &row_weight, &place.random_key,
                                &place.first_row});
   float loss = 0;
   std::vector<void*> outputs = {&loss};
@@ -126,10 +125,14 @@ double StepRunner::run(const PreparedBatch& slice, const SlicePlace& place) {
     outputs.push_back(predictions_.bytes().data());
   } else {
     for (size_t i = 0; i < gradients_.size(); ++i) {
-      outputs.push_back(with_room_for(gradients_[i], buffer_shape(i, slice)));
+      outputs.push_back(with_room_for(gradients_[i], buffer_shape(i, group)));
     }
   }
-  plan.executable->run(inputs, outputs);
+  try {
+    plan.executable->run(inputs, outputs);
+  } catch (const IndexError& error) {
+    throw locate_in(dataset_, group.batch, error);
+  }
   return loss;
 }
 

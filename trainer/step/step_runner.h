@@ -7,31 +7,36 @@
 
 namespace shoal {
 
-// Where a worker's slice lies in a step's batch.
+// Where some rows lie in a step's batch.
 struct SlicePlace {
   int64_t first_row = 0;
   int64_t batch_rows = 1;
   uint64_t random_key = 0;  // Of the step.
 };
 
-// Computes a slice's loss, and then either its gradients or its predictions. Forward pass, loss and
-// backward pass are one executable for each slice size. One thread at a time.
+// The floats that a read or gradient of these keys holds.
+inline size_t value_count(const ps::ParameterConfig& config, std::span<const int64_t> keys) {
+  return config.is_table() ? keys.size() * config.row_width() : element_count(config.shape);
+}
+
+// Computes a group's loss, and then either its gradients or its predictions. Forward pass, loss and
+// backward pass are one executable for each group size. One thread at a time.
 class StepRunner {
  public:
   enum class Mode { kTraining, kEvaluation };
 
   // The model must outlive the runner.
-  StepRunner(const TrainingModel& model, Mode mode, Context context);
+  StepRunner(const TrainingModel& model, Dataset dataset, Mode mode, Context context);
 
-  // Buffers for the weights that `slice` needs, to be filled before `run`. They refer to `slice`.
-  std::vector<ps::Read> reads(const PreparedBatch& slice);
+  // Buffers for the weights that `group` needs, to be filled before `run`. They refer to `group`.
+  std::vector<ps::Read> reads(const PreparedBatch& group);
 
-  // Returns the sum of the rows' losses. The slice must have rows. Throws IndexError.
-  double run(const PreparedBatch& slice, const SlicePlace& place = {});
+  // Returns the sum of the rows' losses. Throws InputError for an index out of range.
+  double run(const PreparedBatch& group, const SlicePlace& place = {});
 
-  // What the last run gave, valid until the next. Gradients are this slice's share of the whole
+  // What the last run gave, valid until the next. Gradients are this group's share of the whole
   // batch's, and a running statistic's is its share of the new value.
-  std::vector<ps::Gradient> gradients(const PreparedBatch& slice) const;
+  std::vector<ps::Gradient> gradients(const PreparedBatch& group) const;
   const Tensor& predictions() const { return predictions_; }
 
  private:
@@ -40,13 +45,13 @@ class StepRunner {
     Shape predictions;
   };
 
-  Plan make_plan(const PreparedBatch& slice) const;
-  // For a table, a row for every id in the slice, so that its plan does not depend on how many
+  Plan make_plan(const PreparedBatch& group) const;
+  // For a table, a row for every id in the group, so that its plan does not depend on how many
   // are distinct.
-  Shape buffer_shape(size_t parameter, const PreparedBatch& slice) const;
-  size_t used_size(size_t parameter, const PreparedBatch& slice) const;
+  Shape buffer_shape(size_t parameter, const PreparedBatch& group) const;
 
   const TrainingModel& model_;
+  Dataset dataset_;
   Mode mode_;
   Context context_;
   Graph graph_;

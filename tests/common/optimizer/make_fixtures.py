@@ -1,13 +1,16 @@
-"""Writes torch_steps.json: what torch.optim makes of fixed weights and gradients.
+"""Writes torch_steps.json: what torch.optim, and for FTRL Keras, make of fixed gradients.
 
 In the lazy runs, rows absent from a step get their weights and state back after it.
+Needs PyTorch and Keras: KERAS_BACKEND=torch python make_fixtures.py
 """
 
 import json
 from pathlib import Path
 from typing import Any
 
+import keras
 import torch
+from torch.optim import lr_scheduler
 
 ROWS, WIDTH, STEPS = 5, 19, 6
 CLASSES = {
@@ -15,6 +18,7 @@ CLASSES = {
     "adagrad": torch.optim.Adagrad,
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
+    "rmsprop": torch.optim.RMSprop,
 }
 CASES: list[tuple[str, dict[str, Any]]] = [
     *((name, {}) for name in CLASSES),
@@ -26,11 +30,50 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     ("adam", {"lr": 0.1, "betas": [0.3, 0.6], "eps": 0.01, "weight_decay": 0.05}),
     ("adam", {"lr": 0.1, "betas": [0.9, 0.5], "amsgrad": True}),
     ("adamw", {"lr": 0.1, "betas": [0.8, 0.5], "weight_decay": 0.2, "amsgrad": True}),
+    ("rmsprop", {"lr": 0.1, "alpha": 0.8, "momentum": 0.5, "weight_decay": 0.05}),
+    ("rmsprop", {"lr": 0.1, "alpha": 0.7, "centered": True, "eps": 0.01}),
+    ("rmsprop", {"lr": 0.1, "alpha": 0.9, "centered": True, "momentum": 0.9}),
+    ("ftrl", {}),
+    ("ftrl", {"lr": 0.5, "l1": 0.7, "l2": 0.3, "beta": 1.0, "initial_accumulator_value": 0.2}),
+]
+KERAS_NAMES = {
+    "lr": "learning_rate",
+    "l1": "l1_regularization_strength",
+    "l2": "l2_regularization_strength",
+}
+SCHEDULE = {
+    "warmup_steps": 2,
+    "total_steps": STEPS,
+    "end_factor": 0.25,
+    "step_size": 2,
+    "gamma": 0.5,
+}
+# In the order of RateSchedule::Decay.
+DECAYS = [
+    lambda optimizer: lr_scheduler.ConstantLR(optimizer, 1.0),
+    lambda optimizer: lr_scheduler.LinearLR(optimizer, 1.0, 0.25, STEPS - 2),
+    lambda optimizer: lr_scheduler.CosineAnnealingLR(optimizer, STEPS - 2, 0.25 * 0.1),
+    lambda optimizer: lr_scheduler.StepLR(optimizer, 2, 0.5),
 ]
 
 
 def numbers(tensor: torch.Tensor) -> list[float]:
     return [round(value, 7) for value in tensor.flatten().tolist()]
+
+
+def train_ftrl(
+    options: dict[str, Any], start: torch.Tensor, gradients: torch.Tensor, present: torch.Tensor
+) -> list[float]:
+    weight = keras.Variable(start.clone())
+    optimizer = keras.optimizers.Ftrl(**{KERAS_NAMES.get(k, k): v for k, v in options.items()})
+    optimizer.build([weight])
+    state = [weight, *(it for it in optimizer.variables if it.shape == weight.shape)]
+    for gradient, rows in zip(gradients, present, strict=True):
+        before = [it.value.detach().clone() for it in state]
+        optimizer.apply([gradient], [weight])
+        for variable, old in zip(state, before, strict=True):
+            variable.assign(torch.where(rows[:, None], variable.value, old))
+    return numbers(weight.value)
 
 
 def train(
@@ -39,14 +82,22 @@ def train(
     start: torch.Tensor,
     gradients: torch.Tensor,
     present: torch.Tensor,
+    decay: int | None,
 ) -> list[float]:
+    if name == "ftrl":
+        return train_ftrl(options, start, gradients, present)
     weight = torch.nn.Parameter(start.clone())
     optimizer = CLASSES[name]([weight], **options)
+    if decay is not None:
+        phases = [lr_scheduler.LinearLR(optimizer, 0.5, 1.0, 1), DECAYS[decay](optimizer)]
+        schedule = lr_scheduler.SequentialLR(optimizer, phases, [2])
     for gradient, rows in zip(gradients, present, strict=True):
         before = {key: value.clone() for key, value in optimizer.state[weight].items()}
         old_weight = weight.detach().clone()
         weight.grad = gradient.clone()
         optimizer.step()
+        if decay is not None:
+            schedule.step()
         weight.data[~rows] = old_weight[~rows]
         for key, value in optimizer.state[weight].items():
             if key != "step":
@@ -61,6 +112,8 @@ def main() -> None:
     # Row 0 is in every step, row 1 in none, and row 2 starts late.
     present = torch.rand(STEPS, ROWS) < 0.6
     present[:, 0], present[:, 1], present[0, 2], present[2, 2] = True, False, False, True
+    runs: list[tuple[str, dict[str, Any], int | None]] = [(*case, None) for case in CASES]
+    runs += [(name, {"lr": 0.1}, i) for i, name in enumerate(["sgd", "adagrad", "adamw", "adam"])]
     fixture = {
         "width": WIDTH,
         "start": numbers(start),
@@ -70,10 +123,11 @@ def main() -> None:
             {
                 "name": name,
                 "options": options,
-                "dense": train(name, options, start, gradients, torch.ones_like(present)),
-                "lazy": train(name, options, start, gradients, present),
+                "schedule": None if decay is None else SCHEDULE | {"decay": decay},
+                "dense": train(name, options, start, gradients, torch.ones_like(present), decay),
+                "lazy": train(name, options, start, gradients, present, decay),
             }
-            for name, options in CASES
+            for name, options, decay in runs
         ],
     }
     text = json.dumps(fixture, separators=(",", ":"))

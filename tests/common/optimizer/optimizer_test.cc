@@ -24,7 +24,18 @@ OptimizerConfig config_of(const json& run) {
                     : value.is_array() ? OptimizerOption(value.get<std::vector<double>>())
                                        : OptimizerOption(value.get<double>());
   }
-  return make_optimizer(run["name"].get<std::string>(), options);
+  OptimizerConfig config = make_optimizer(run["name"].get<std::string>(), options);
+  if (const json& schedule = run["schedule"]; !schedule.is_null()) {
+    config.schedule = {schedule["decay"],      schedule["warmup_steps"], schedule["total_steps"],
+                       schedule["end_factor"], schedule["step_size"],    schedule["gamma"]};
+  }
+  return config;
+}
+
+void append_fresh_slots(const OptimizerConfig& config, size_t width, Floats& out) {
+  for (size_t slot = 0; slot < slot_names(config).size(); ++slot) {
+    out.insert(out.end(), width, initial_slot_value(config, slot));
+  }
 }
 
 class OnEveryTarget : public ::testing::TestWithParam<int64_t> {
@@ -35,7 +46,8 @@ class OnEveryTarget : public ::testing::TestWithParam<int64_t> {
   // Updates `chunk` elements at a time, with each gradient given as two halves.
   Floats train_dense(const OptimizerConfig& config, size_t chunk) const {
     Floats values = start_;
-    Floats slots(values.size() * slot_names(config).size(), initial_slot_value(config));
+    Floats slots;
+    append_fresh_slots(config, values.size(), slots);
     for (size_t step = 0; step < gradients_.size(); ++step) {
       Floats half = gradients_[step];
       for (float& value : half) value /= 2;
@@ -56,8 +68,7 @@ class OnEveryTarget : public ::testing::TestWithParam<int64_t> {
     const size_t records_per_row = fixture_["width"].get<size_t>() / width;
     std::vector<Floats> table;
     for (size_t i = 0; i < start_.size(); i += width) {
-      table.emplace_back(&start_[i], &start_[i] + width)
-          .resize(width * (1 + slot_names(config).size()), initial_slot_value(config));
+      append_fresh_slots(config, width, table.emplace_back(&start_[i], &start_[i] + width));
     }
     for (size_t step = 0; step < gradients_.size(); ++step) {
       std::vector<float*> records;
