@@ -92,7 +92,7 @@ std::vector<double> time_steps(const Setup& setup, int rank, Client& client,
   std::vector<std::vector<float>> weights;
   std::vector<std::vector<float>> slopes;
   for (const ParameterConfig& config : parameters) {
-    weights.emplace_back(config.is_table() ? kBatch * kFields * kWidth : config.shape[0]);
+    weights.emplace_back(config.is_table() ? int64_t{kBatch} * kFields * kWidth : config.shape[0]);
     slopes.emplace_back(weights.back().size());
   }
   std::vector<double> times;

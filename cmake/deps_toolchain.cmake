@@ -4,7 +4,7 @@ set(triple ${CMAKE_HOST_SYSTEM_PROCESSOR}-conda-linux-gnu)
 
 set(CMAKE_C_COMPILER ${SHOAL_DEPS}/bin/${triple}-gcc)
 set(CMAKE_CXX_COMPILER ${SHOAL_DEPS}/bin/${triple}-g++)
-set(CMAKE_CXX_COMPILER_LAUNCHER ${SHOAL_DEPS}/bin/ccache sloppiness=pch_defines,time_macros)
+set(CMAKE_CXX_COMPILER_LAUNCHER ${SHOAL_DEPS}/bin/ccache depend_mode=true sloppiness=pch_defines,time_macros)
 list(PREPEND CMAKE_PREFIX_PATH ${SHOAL_DEPS})
 set(CMAKE_BUILD_RPATH ${SHOAL_DEPS}/lib)
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-B${SHOAL_DEPS}/libexec/mold -L${SHOAL_DEPS}/lib -Wl,--as-needed")

@@ -4,6 +4,9 @@ target_link_libraries(shoal_precompiled PRIVATE fmt::fmt Threads::Threads)
 target_precompile_headers(shoal_precompiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/precompiled.h)
 
 function(use_precompiled_headers target)
+  if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    return()
+  endif()
   target_precompile_headers(${target} REUSE_FROM shoal_precompiled)
   # ccache needs this flag.
   target_compile_options(${target} PRIVATE -fpch-preprocess)

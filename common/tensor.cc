@@ -1,5 +1,6 @@
 #include "common/tensor.h"
 
+#include <cmath>
 #include <limits>
 #include <new>
 
@@ -17,7 +18,7 @@ To convert(From value) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
   }
   return static_cast<To>(value);
 }

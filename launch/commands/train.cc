@@ -16,6 +16,7 @@ namespace {
 
 std::vector<Setting> settings_of(const TrainOptions& options) {
   std::vector<Setting> settings;
+  settings.reserve(options.settings.size());
   for (const std::string& text : options.settings) settings.push_back({"--set " + text, text});
   if (options.workers) {
     settings.push_back({"--workers", fmt::format("cluster.workers={}", *options.workers)});

@@ -55,7 +55,8 @@ void GradientSum::add_repeats(size_t width) {
         __builtin_prefetch(row + width - 1);
       }
     }
-    const auto [index, row] = repeats_[i];
+    const uint32_t index = repeats_[i].index;
+    const float* row = repeats_[i].values;
     const float* so_far = gradients_[index];
     const bool is_sum = !std::less()(so_far, sums_.data()) && std::less()(so_far, unused);
     float* sum = is_sum ? const_cast<float*>(so_far) : unused;

@@ -50,7 +50,7 @@ class ConductorTest : public ::testing::Test, public ProcessGroup {
       std::this_thread::sleep_for(10ms);
       return std::nullopt;
     }
-    const Event event = events.front();
+    Event event = events.front();
     events.pop_front();
     return event;
   }

@@ -33,6 +33,7 @@ void SimulatedNetwork::add(const std::string& address, Program program) {
 void SimulatedNetwork::run() {
   {
     std::vector<std::jthread> threads;
+    threads.reserve(nodes_.size());
     for (Node& node : nodes_) threads.emplace_back([this, &node] { run_node(node); });
     pass_turn();
   }

@@ -89,7 +89,7 @@ TEST(Step, ReportsAreMergedAndARetriedPushCountsOnce) {
     create_or_attach(client, rank, {{"mean", kDense, {1}, assign_optimizer()}});
     const Floats value = {1.5F + rank};
     const Gradient gradient{0, {}, value};
-    const SliceReport report{.rows = 10 * rank, .loss_sum = 0.25, .stop = rank == 1};
+    const SliceReport report{.rows = int64_t{10} * rank, .loss_sum = 0.25, .stop = rank == 1};
     for (int attempt = 0; attempt < 3; ++attempt) {
       client.push(0, {&gradient, 1}, report);
       if (attempt == 0) continue;

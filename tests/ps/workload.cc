@@ -8,7 +8,7 @@ namespace shoal::ps {
 Workload::Workload(const OptimizerConfig& optimizer, int keys_per_slice)
     : keys_per_slice(keys_per_slice) {
   using enum ParameterKind;
-  const int64_t rows = 3 * keys_per_slice;
+  const int64_t rows = int64_t{3} * keys_per_slice;
   parameters = {{"scalar", kDense, {}, optimizer},
                 {"matrix", kDense, {7, 11 * keys_per_slice + 3}, optimizer},
                 {"static", kStaticTable, {rows, 19}, optimizer, {}, 0, 5},

@@ -28,6 +28,7 @@ struct Feature {
   const std::string& namespace_of(const std::string& column) const {
     return spec.name_space ? *spec.name_space : column;
   }
+  const std::string& namespace_of(std::string&& column) const = delete;
 };
 
 struct LabelSpec {

@@ -32,8 +32,8 @@ class RowNumbers final : public TensorSource {
   explicit RowNumbers(int64_t count) : TensorSource(DType::kInt64, {count}) {}
 
   void read_rows(int64_t first_row, std::span<std::byte> out) const override {
-    auto* numbers = reinterpret_cast<int64_t*>(out.data());
-    std::iota(numbers, numbers + out.size() / sizeof(int64_t), first_row);
+    const std::span numbers(reinterpret_cast<int64_t*>(out.data()), out.size() / sizeof(int64_t));
+    std::iota(numbers.begin(), numbers.end(), first_row);
   }
 };
 

@@ -52,9 +52,9 @@ struct Node {
     return &std::get<T>(found->second);
   }
   template <typename T>
-  T get(const std::string& key, T fallback) const {
+  T get(const std::string& key, const T& fallback) const {
     const T* value = find<T>(key);
-    return value != nullptr ? *value : std::move(fallback);
+    return value != nullptr ? *value : fallback;
   }
   template <typename T>
   const T& require(const std::string& key) const {

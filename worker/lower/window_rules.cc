@@ -3,14 +3,14 @@
 namespace shoal::lowering {
 namespace {
 
-Window read_window(const Call& call, Shape kernel) {
+Window read_window(const Call& call, const Shape& kernel) {
   const Value x = call[0];
   const int64_t rank = x.rank() - 2;
   if (rank < 1) throw InputError("input {} has no spatial dimension", to_string(x.shape()));
-  const auto list = [&](const std::string& attribute, Shape fallback, int64_t length,
+  const auto list = [&](const std::string& attribute, const Shape& fallback, int64_t length,
                         int64_t least) {
     constexpr int64_t kLargest = 1 << 24;
-    Shape values = call.node.get<Shape>(attribute, std::move(fallback));
+    Shape values = call.node.get<Shape>(attribute, fallback);
     if (std::ssize(values) != length || std::ranges::min(values) < least ||
         std::ranges::max(values) > kLargest) {
       throw InputError("{} {} does not fit input {}", attribute, to_string(values),
@@ -19,7 +19,7 @@ Window read_window(const Call& call, Shape kernel) {
     return values;
   };
   const Shape pads = list("pads", Shape(2 * rank, 0), 2 * rank, 0);
-  Window window{.kernel = list("kernel_shape", std::move(kernel), rank, 1),
+  Window window{.kernel = list("kernel_shape", kernel, rank, 1),
                 .strides = list("strides", Shape(rank, 1), rank, 1),
                 .dilations = list("dilations", Shape(rank, 1), rank, 1),
                 .pads_begin = leading(pads, rank),
@@ -81,7 +81,7 @@ void add_window_rules(Rules& rules) {
   rules["Conv"] = [](const Call& call) {
     const Shape& weights = call[1].shape();
     Shape kernel(weights.begin() + std::min<int64_t>(2, call[1].rank()), weights.end());
-    return conv(call[0], call[1], call.optional(2), read_window(call, std::move(kernel)));
+    return conv(call[0], call[1], call.optional(2), read_window(call, kernel));
   };
   rules["MaxPool"] = [](const Call& call) {
     return pool(Op::kMaxPool, call[0], with_partial_window(call, read_window(call, {})));

@@ -162,7 +162,8 @@ Tensor distinct_values(const Shape& shape, int input) {
   std::ranges::sort(grid, {}, [&](int64_t point) { return random_bits(input, point); });
   Tensor tensor(DType::kFloat32, shape);
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    tensor.values<float>()[i] = static_cast<float>(16 * grid.at(i) + 4 * (input + 1)) * kStep;
+    tensor.values<float>()[i] =
+        static_cast<float>(16 * grid.at(i) + int64_t{4} * (input + 1)) * kStep;
   }
   return tensor;
 }

@@ -50,7 +50,7 @@ class Plan::Runner final : public Executable {
                    std::span<void* const> outputs) const {
     switch (buffer.kind) {
       case Kind::kInput:
-        return static_cast<std::byte*>(const_cast<void*>(inputs[buffer.place]));
+        return const_cast<std::byte*>(static_cast<const std::byte*>(inputs[buffer.place]));
       case Kind::kOutput:
         return static_cast<std::byte*>(outputs[buffer.place]);
       case Kind::kConstant:
@@ -79,11 +79,9 @@ View Plan::input(DType dtype, const Shape& shape) {
                     row_major_order(std::ssize(shape)));
 }
 
-View Plan::constant(Tensor tensor) {
-  const DType dtype = tensor.dtype();
-  const Shape shape = tensor.shape();
-  return add_buffer({.kind = Kind::kConstant, .content = std::move(tensor)}, dtype, shape,
-                    row_major_order(std::ssize(shape)));
+View Plan::constant(const Tensor& tensor) {
+  return add_buffer({.kind = Kind::kConstant, .content = tensor}, tensor.dtype(), tensor.shape(),
+                    row_major_order(std::ssize(tensor.shape())));
 }
 
 View Plan::allocate(DType dtype, const Shape& shape, const Axes& order, bool is_constant) {

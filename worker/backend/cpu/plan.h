@@ -29,7 +29,7 @@ class Plan {
 
   // Call once for each input, in order.
   View input(DType dtype, const Shape& shape);
-  View constant(Tensor tensor);
+  View constant(const Tensor& tensor);
   // A new dense value. Steps that write a constant one run as they are added, and only then.
   View allocate(DType dtype, const Shape& shape, const Axes& order, bool is_constant);
   bool is_constant(const View& view) const { return buffers_[view.buffer].kind == Kind::kConstant; }

@@ -67,7 +67,7 @@ template <Op kOp, typename T>
     return static_cast<uint8_t>(a <= b);
   } else if constexpr (kOp == Op::kMax || kOp == Op::kMin) {
     const bool first = kOp == Op::kMax ? a > b : a < b;
-    return first || a != a ? a : b;  // NaN wins.
+    return first || std::isnan(a) ? a : b;
   } else if constexpr (kOp == Op::kRelu) {
     return T{0} > a ? T{0} : a;
   } else if constexpr (kOp == Op::kGate) {
