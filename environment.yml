@@ -30,10 +30,12 @@ dependencies:
   - tomlplusplus
   - nlohmann_json
   - fmt
-  # tests and linters
+  # Python module
   - python=3.12
-  - pip
   - numpy
+  - nanobind
+  # tests and linters
+  - pip
   - pytest
   - psutil
   - onnxruntime
