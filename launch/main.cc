@@ -56,9 +56,10 @@ CLI::App* add_train(CLI::App& app, TrainOptions& options) {
   command.add_option("-o,--output", options.output, "The run folder")->type_name("DIR");
   add_repeated(command, "--set", options.settings, "KEY=VALUE", "Replace a key of the job file");
   command.add_flag("--resume", options.resume, "Continue from the run's latest checkpoint");
+  command.add_option("--warm-start", options.warm_start, "Start from these weights, on new data")
+      ->type_name("RUN|FILE");
   add_fixed(command, "--device", "cpu");
   add_fixed(command, "--replicas", "1");
-  add_unavailable(command, "--warm-start");
   return &command;
 }
 

@@ -73,6 +73,8 @@ struct Job {
   std::vector<ParameterOverride> parameters;
   ClusterConfig cluster;
   OutputConfig output;
+  // --warm-start: the run, checkpoint or file of weights that a fresh run starts from.
+  std::optional<Path> warm_start;
 };
 
 }  // namespace shoal

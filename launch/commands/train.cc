@@ -33,6 +33,7 @@ std::vector<Setting> settings_of(const TrainOptions& options) {
 JobPlan plan_job(const TrainOptions& options) {
   JobPlan plan{.source = read_job_source(options.job, settings_of(options)),
                .resume = options.resume};
+  plan.source.warm_start = options.warm_start;
   plan.job = parse_job(plan.source);
   if (const char* folder = std::getenv("TMPDIR")) plan.temporary_folder = folder;
   return plan;

@@ -13,6 +13,7 @@ struct TrainOptions {
   std::optional<std::string> output;
   std::vector<std::string> settings;  // KEY=VALUE
   bool resume = false;
+  std::string warm_start;
 };
 
 // `shoal train`, by itself or as one rank of mpirun. Returns the exit code, or throws Error. Ranks

@@ -333,6 +333,7 @@ Job parse_job(const JobSource& source) {
   job.cluster = read_cluster(section("cluster"));
   job.output.dir = folders.job / "runs" / job.path.stem();
   read_output(section("output"), folders, job.output);
+  if (!source.warm_start.empty()) job.warm_start = resolve(folders.current, source.warm_start);
   return job;
 }
 

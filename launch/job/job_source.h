@@ -18,6 +18,7 @@ struct JobSource {
   std::string text;
   std::string current_folder;
   std::vector<Setting> settings;  // Later ones win.
+  std::string warm_start;         // As the user typed it. Empty: none.
 };
 
 }  // namespace shoal::launch

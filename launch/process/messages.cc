@@ -11,7 +11,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation, step, samples, metrics)
 namespace launch {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, flag, assignment, literal)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobSource, path, text, current_folder, settings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobSource, path, text, current_folder, settings, warm_start)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, host, ip, cpus, cpu_quota)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Task, role, rank, threads, spin, listen_address,
                                    coordinator_address, job, resume)

@@ -95,7 +95,6 @@ def test_job_file_that_is_not_toml(shoal):
         (["--set", "train.speed=3"], "speed"),
         (["--replicas", "2"], "replicas"),
         (["--device", "cuda"], "cuda"),
-        (["--warm-start", "other"], "--warm-start"),
         (["--set", "train.staleness=2"], "staleness"),
         (["--set", 'train.sync="allreduce"'], "sync"),
         (["--set", "output.publish_every=10"], "publish_every"),

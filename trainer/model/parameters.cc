@@ -185,7 +185,6 @@ ps::ParameterConfig server_config(const ParameterPlan& plan, const TrainConfig& 
   if (plan.role == TensorRole::kStaticTable) {
     config.kind = ps::ParameterKind::kStaticTable;
     config.padding_row = plan.settings.padding_idx;
-    if (config.padding_row.value_or(0) < 0) *config.padding_row += plan.data->row_count();
   }
   if (plan.role == TensorRole::kDynamicTable) {
     config.kind = ps::ParameterKind::kDynamicTable;
