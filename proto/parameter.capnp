@@ -5,7 +5,10 @@ using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("shoal::proto");
 
 struct Optimizer {
-  enum Kind { sgd @0; adagrad @1; adam @2; adamw @3; assign @4; rmsprop @5; ftrl @6; }
+  enum Kind {
+    sgd @0; adagrad @1; adam @2; adamw @3; assign @4; rmsprop @5; ftrl @6; rowwiseAdagrad @7;
+    lamb @8;
+  }
 
   kind @0 :Kind;
   lr @1 :Float64;
@@ -49,6 +52,18 @@ struct RowInit {
   value @5 :Float64;
 }
 
+struct TableOptions {
+  enum Eviction { none @0; oldest @1; rarest @2; }
+  enum Storage { float32 @0; float16 @1; bfloat16 @2; }
+
+  admitAfter @0 :Int64 = 1;
+  maxAge @1 :Int64;  # For this and the next two, 0 is no limit.
+  maxRows @2 :Int64;
+  maxBytes @3 :Int64;
+  evict @4 :Eviction;
+  storage @5 :Storage;
+}
+
 struct Parameter {
   enum Kind { dense @0; staticTable @1; dynamicTable @2; }
 
@@ -59,6 +74,13 @@ struct Parameter {
   init @4 :RowInit;
   seed @5 :UInt64;
   paddingRow @6 :Int64 = -1;  # Negative: none.
+  table @7 :TableOptions;
+}
+
+struct ParameterState {
+  version @0 :Int64;
+  optimizerSteps @1 :Int64;
+  lod @2 :List(List(Int64));
 }
 
 struct Section {

@@ -2,9 +2,6 @@
 
 #include <xxhash.h>
 
-#include <set>
-#include <string_view>
-
 #include "common/error.h"
 
 namespace shoal::ps {
@@ -54,23 +51,40 @@ std::vector<RowRange> Placement::runs_on(const ShardMap& owners, int server, Row
   return runs;
 }
 
-Layout::Layout(std::vector<ParameterConfig> parameters) : parameters_(std::move(parameters)) {
-  std::set<std::string_view> names;
-  int64_t dense_offset = 0;
-  for (int id = 0; id < size(); ++id) {
-    const ParameterConfig& config = parameters_[id];
-    validate(config);
-    if (!names.insert(config.name).second) {
-      throw InputError("two parameters are named '{}'", config.name);
-    }
-    const Placement& placement = placements_.emplace_back(config, id, dense_offset);
-    if (!config.is_table()) dense_offset += placement.rows();
-    fingerprint_ = XXH3_64bits_withSeed(config.name.data(), config.name.size(), fingerprint_);
-    for (const int64_t number :
-         {static_cast<int64_t>(config.kind), placement.rows(), placement.width()}) {
-      fingerprint_ = random_bits(fingerprint_, number);
-    }
+Layout::Layout(std::vector<ParameterConfig> parameters) {
+  for (ParameterConfig& config : parameters) add(std::move(config));
+}
+
+int Layout::add(ParameterConfig config) {
+  validate(config);
+  const int id = size();
+  if (!ids_.emplace(config.name, id).second) {
+    throw InputError("two parameters are named '{}'", config.name);
   }
+  const Placement placement(config, id, dense_elements_);
+  if (!config.is_table()) dense_elements_ += placement.rows();
+  uint64_t hash = XXH3_64bits_withSeed(config.name.data(), config.name.size(), fingerprint());
+  for (const int64_t number :
+       {static_cast<int64_t>(config.kind), placement.rows(), placement.width()}) {
+    hash = random_bits(hash, number);
+  }
+  fingerprints_.push_back(hash);
+  placements_.push_back(placement);
+  parameters_.push_back(std::move(config));
+  return id;
+}
+
+void Layout::remove_last() {
+  if (!parameters_.back().is_table()) dense_elements_ -= placements_.back().rows();
+  ids_.erase(parameters_.back().name);
+  fingerprints_.pop_back();
+  placements_.pop_back();
+  parameters_.pop_back();
+}
+
+std::optional<int> Layout::find(std::string_view name) const {
+  const auto found = ids_.find(name);
+  return found == ids_.end() ? std::nullopt : std::optional(found->second);
 }
 
 const ParameterConfig& Layout::config(int id) const {

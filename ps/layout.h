@@ -2,7 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/random.h"
@@ -15,6 +20,7 @@ inline constexpr int kShardCount = 256;
 
 // The rank of the server that holds each virtual shard.
 using ShardMap = std::array<int, kShardCount>;
+using ShardSet = std::bitset<kShardCount>;
 
 ShardMap spread_shards(int servers);
 
@@ -87,13 +93,18 @@ class Placement {
   int64_t width_ = 1;
 };
 
-// A job's parameters by id, with their placements. Immutable.
+// A cluster's parameters by id, with their placements, which depend on the parameters before.
 class Layout {
  public:
   Layout() = default;
   // Throws InputError for an invalid config or a repeated name.
   explicit Layout(std::vector<ParameterConfig> parameters);
 
+  // Returns the new id, or throws as above. References to configs and placements do not survive it.
+  int add(ParameterConfig config);
+  void remove_last();
+
+  std::optional<int> find(std::string_view name) const;
   int size() const { return static_cast<int>(parameters_.size()); }
   const std::vector<ParameterConfig>& parameters() const { return parameters_; }
   // Throws InputError for an unknown id.
@@ -101,7 +112,7 @@ class Layout {
   const Placement& placement(int id) const { return placements_[id]; }
 
   // Equal for lists with the same names, kinds and sizes in the same order.
-  uint64_t fingerprint() const { return fingerprint_; }
+  uint64_t fingerprint() const { return size() == 0 ? 0 : fingerprints_.back(); }
 
   // Throws InputError unless parameter `id` can have these keys.
   void check_keys(int id, std::span<const int64_t> keys) const;
@@ -109,7 +120,9 @@ class Layout {
  private:
   std::vector<ParameterConfig> parameters_;
   std::vector<Placement> placements_;
-  uint64_t fingerprint_ = 0;
+  std::vector<uint64_t> fingerprints_;  // Of the list up to each parameter.
+  std::map<std::string, int, std::less<>> ids_;
+  int64_t dense_elements_ = 0;
 };
 
 // One shard of one parameter in a server's checkpoint file.

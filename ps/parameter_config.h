@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/optimizer/config.h"
 #include "common/shape.h"
+#include "ps/table_options.h"
 
 namespace shoal::ps {
 
@@ -53,6 +55,7 @@ struct ParameterConfig {
   uint64_t seed = 0;
   // A row of a static table that is never updated.
   std::optional<int64_t> padding_row;
+  TableOptions table;
 
   bool is_table() const { return kind != ParameterKind::kDense; }
   // Elements in one row of a table.
@@ -63,5 +66,27 @@ struct ParameterConfig {
 
 // Throws InputError, naming the parameter, for a config that the servers cannot hold.
 void validate(const ParameterConfig& config);
+
+// The bytes of a table's row with its optimizer state.
+int64_t record_bytes(const ParameterConfig& config);
+
+// The most rows that `max_rows` and `max_bytes` allow a table, if it has either.
+std::optional<int64_t> row_limit(const ParameterConfig& config);
+
+// Nested sequences over a tensor's first dimension, outermost first. Each level holds offsets into
+// the next, and the last into the rows.
+using Lod = std::vector<std::vector<int64_t>>;
+
+// Throws InputError unless the parameter can have these levels.
+void validate(const ParameterConfig& config, const Lod& lod);
+
+// What changes about a parameter besides its buffers. It is the same on every server.
+struct ParameterState {
+  int64_t version = 0;  // Counts the changes that named the parameter.
+  int64_t optimizer_steps = 0;
+  Lod lod;
+
+  bool operator==(const ParameterState&) const = default;
+};
 
 }  // namespace shoal::ps

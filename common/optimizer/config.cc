@@ -72,8 +72,8 @@ OptimizerConfig read_sgd(OptionReader& options) {
   return config;
 }
 
-OptimizerConfig read_adagrad(OptionReader& options) {
-  return {.kind = OptimizerKind::kAdagrad,
+OptimizerConfig read_adagrad(OptionReader& options, OptimizerKind kind) {
+  return {.kind = kind,
           .lr = options.number("lr", 0.01),
           .weight_decay = options.number("weight_decay", 0),
           .lr_decay = options.number("lr_decay", 0),
@@ -90,6 +90,16 @@ OptimizerConfig read_adam(OptionReader& options, OptimizerKind kind, double defa
           .beta1 = betas[0],
           .beta2 = betas[1],
           .amsgrad = options.flag("amsgrad")};
+}
+
+OptimizerConfig read_lamb(OptionReader& options) {
+  const std::vector<double> betas = options.betas();
+  return {.kind = OptimizerKind::kLamb,
+          .lr = options.number("lr", 0.001),
+          .weight_decay = options.number("weight_decay", 0),
+          .eps = options.number("eps", 1e-6),
+          .beta1 = betas[0],
+          .beta2 = betas[1]};
 }
 
 OptimizerConfig read_rmsprop(OptionReader& options) {
@@ -118,13 +128,17 @@ OptimizerConfig read_ftrl(OptionReader& options) {
 
 OptimizerConfig read_rule(std::string_view name, OptionReader& options) {
   if (name == "sgd") return read_sgd(options);
-  if (name == "adagrad") return read_adagrad(options);
+  if (name == "adagrad") return read_adagrad(options, OptimizerKind::kAdagrad);
+  if (name == "rowwise_adagrad") return read_adagrad(options, OptimizerKind::kRowwiseAdagrad);
   if (name == "adam") return read_adam(options, OptimizerKind::kAdam, 0);
   if (name == "adamw") return read_adam(options, OptimizerKind::kAdamW, 0.01);
   if (name == "rmsprop") return read_rmsprop(options);
   if (name == "ftrl") return read_ftrl(options);
-  throw InputError("unknown optimizer '{}'; choose sgd, adagrad, adam, adamw, rmsprop or ftrl",
-                   name);
+  if (name == "lamb") return read_lamb(options);
+  throw InputError(
+      "unknown optimizer '{}'; choose sgd, adagrad, rowwise_adagrad, adam, adamw, rmsprop, ftrl or "
+      "lamb",
+      name);
 }
 
 }  // namespace
@@ -142,9 +156,11 @@ std::vector<std::string_view> slot_names(const OptimizerConfig& config) {
       if (config.momentum != 0) return {"momentum_buffer"};
       break;
     case OptimizerKind::kAdagrad:
+    case OptimizerKind::kRowwiseAdagrad:
       return {"sum"};
     case OptimizerKind::kAdam:
     case OptimizerKind::kAdamW:
+    case OptimizerKind::kLamb:
       if (config.amsgrad) return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
       return {"exp_avg", "exp_avg_sq"};
     case OptimizerKind::kRmsprop: {
@@ -169,6 +185,8 @@ std::string_view format_as(OptimizerKind kind) {
     case OptimizerKind::kAdamW: return "adamw";
     case OptimizerKind::kRmsprop: return "rmsprop";
     case OptimizerKind::kFtrl: return "ftrl";
+    case OptimizerKind::kRowwiseAdagrad: return "rowwise_adagrad";
+    case OptimizerKind::kLamb: return "lamb";
     case OptimizerKind::kAssign: break;
   }  // clang-format on
   return "assign";

@@ -21,10 +21,13 @@ enum class OptimizerKind : uint8_t {
   kAssign = 4,
   kRmsprop = 5,
   kFtrl = 6,
+  kRowwiseAdagrad = 7,
+  kLamb = 8,
 };
 
-// An update rule. Options mean what they do in torch.optim, or for FTRL in Keras; a rule ignores
-// those of the others. Defaults differ from rule to rule, so make one with `make_optimizer`.
+// An update rule. Options mean what they do in torch.optim, or for FTRL and LAMB in Keras; a rule
+// ignores those of the others. Defaults differ from rule to rule, so make one with
+// `make_optimizer`.
 struct OptimizerConfig {
   OptimizerKind kind = OptimizerKind::kSgd;
   double lr = 0.001;
@@ -51,14 +54,18 @@ struct OptimizerConfig {
 using OptimizerOption = std::variant<bool, double, std::vector<double>>;
 using OptimizerOptions = std::map<std::string, OptimizerOption>;
 
-// Throws InputError for an unknown name or option, or a
-// value of the wrong type or out of range.
+// Throws InputError for an unknown name or option, or a value of the wrong type or out of range.
 OptimizerConfig make_optimizer(std::string_view name, const OptimizerOptions& options = {});
 
 inline OptimizerConfig assign_optimizer() { return {.kind = OptimizerKind::kAssign}; }
 
 // The state that the rule keeps for each weight, in stored order, under torch.optim's names.
 std::vector<std::string_view> slot_names(const OptimizerConfig& config);
+
+// The floats that a slot has for a table's row of `width` weights.
+inline int64_t slot_width(const OptimizerConfig& config, int64_t width) {
+  return config.kind == OptimizerKind::kRowwiseAdagrad ? 1 : width;
+}
 
 // The rule's name. fmt prints an OptimizerKind with it.
 std::string_view format_as(OptimizerKind kind);

@@ -240,6 +240,7 @@ UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
       if (step > 1) gradient_share = 1 - config.dampening;
       break;
     case OptimizerKind::kAdagrad:
+    case OptimizerKind::kRowwiseAdagrad:
       step_size = lr / (1 + (step - 1) * config.lr_decay);
       break;
     case OptimizerKind::kAdamW:
@@ -247,6 +248,7 @@ UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
       weight_decay = 0;
       [[fallthrough]];
     case OptimizerKind::kAdam:
+    case OptimizerKind::kLamb:
       gradient_share = 1 - config.beta1;
       step_size = lr / (1 - std::pow(config.beta1, step));
       bias_correction2_root = std::sqrt(1 - std::pow(config.beta2, step));

@@ -43,7 +43,7 @@ void write_optimizer(const OptimizerConfig& config, proto::Optimizer::Builder ou
 }
 
 OptimizerConfig read_optimizer(proto::Optimizer::Reader in) {
-  return {.kind = read_enum(in.getKind(), OptimizerKind::kFtrl),
+  return {.kind = read_enum(in.getKind(), OptimizerKind::kLamb),
           .lr = in.getLr(),
           .weight_decay = in.getWeightDecay(),
           .momentum = in.getMomentum(),
@@ -81,6 +81,24 @@ RowInit read_init(proto::RowInit::Reader in) {
           .value = in.getValue()};
 }
 
+void write_table_options(const TableOptions& options, proto::TableOptions::Builder out) {
+  out.setAdmitAfter(options.admit_after);
+  out.setMaxAge(options.max_age);
+  out.setMaxRows(options.max_rows);
+  out.setMaxBytes(options.max_bytes);
+  out.setEvict(static_cast<proto::TableOptions::Eviction>(options.evict));
+  out.setStorage(static_cast<proto::TableOptions::Storage>(options.storage));
+}
+
+TableOptions read_table_options(proto::TableOptions::Reader in) {
+  return {.admit_after = in.getAdmitAfter(),
+          .max_age = in.getMaxAge(),
+          .max_rows = in.getMaxRows(),
+          .max_bytes = in.getMaxBytes(),
+          .evict = read_enum(in.getEvict(), Eviction::kRarest),
+          .storage = read_enum(in.getStorage(), RowStorage::kBfloat16)};
+}
+
 }  // namespace
 
 void write_parameters(std::span<const ParameterConfig> parameters,
@@ -94,6 +112,7 @@ void write_parameters(std::span<const ParameterConfig> parameters,
     write_init(config.init, out[i].initInit());
     out[i].setSeed(config.seed);
     out[i].setPaddingRow(config.padding_row.value_or(-1));
+    write_table_options(config.table, out[i].initTable());
   }
 }
 
@@ -104,12 +123,33 @@ std::vector<ParameterConfig> read_parameters(capnp::List<proto::Parameter>::Read
                            .kind = read_enum(stored.getKind(), ParameterKind::kDynamicTable),
                            .optimizer = read_optimizer(stored.getOptimizer()),
                            .init = read_init(stored.getInit()),
-                           .seed = stored.getSeed()};
+                           .seed = stored.getSeed(),
+                           .table = read_table_options(stored.getTable())};
     for (const int64_t dimension : stored.getShape()) config.shape.push_back(dimension);
     if (stored.getPaddingRow() >= 0) config.padding_row = stored.getPaddingRow();
     parameters.push_back(std::move(config));
   }
   return parameters;
+}
+
+void write_state(const ParameterState& state, proto::ParameterState::Builder out) {
+  out.setVersion(state.version);
+  out.setOptimizerSteps(state.optimizer_steps);
+  auto levels = out.initLod(state.lod.size());
+  for (unsigned i = 0; i < levels.size(); ++i) {
+    auto offsets = levels.init(i, state.lod[i].size());
+    for (unsigned j = 0; j < offsets.size(); ++j) offsets.set(j, state.lod[i][j]);
+  }
+}
+
+ParameterState read_state(proto::ParameterState::Reader in) {
+  ParameterState state{.version = in.getVersion(), .optimizer_steps = in.getOptimizerSteps()};
+  for (const auto level : in.getLod()) {
+    std::vector<int64_t>& offsets = state.lod.emplace_back();
+    offsets.reserve(level.size());
+    for (const int64_t offset : level) offsets.push_back(offset);
+  }
+  return state;
 }
 
 void write_sections(std::span<const Section> sections, capnp::List<proto::Section>::Builder out) {

@@ -19,6 +19,9 @@ void write_parameters(std::span<const ParameterConfig> parameters,
                       capnp::List<proto::Parameter>::Builder out);
 std::vector<ParameterConfig> read_parameters(capnp::List<proto::Parameter>::Reader in);
 
+void write_state(const ParameterState& state, proto::ParameterState::Builder out);
+ParameterState read_state(proto::ParameterState::Reader in);
+
 void write_sections(std::span<const Section> sections, capnp::List<proto::Section>::Builder out);
 std::vector<Section> read_sections(capnp::List<proto::Section>::Reader in);
 
