@@ -39,6 +39,7 @@ struct RateSchedule {
   endFactor @3 :Float64;
   stepSize @4 :Int64 = 1;
   gamma @5 :Float64 = 0.1;
+  startStep @6 :Int64;
 }
 
 struct RowInit {
@@ -73,14 +74,16 @@ struct Parameter {
   optimizer @3 :Optimizer;
   init @4 :RowInit;
   seed @5 :UInt64;
-  paddingRow @6 :Int64 = -1;  # Negative: none.
+  paddingRow @6 :Int64 = -1;  # -1: none, unless `padsMinusOne`.
   table @7 :TableOptions;
+  lod @8 :List(List(Int64));
+  padsKeyZero @9 :Bool = true;
+  padsMinusOne @10 :Bool;
 }
 
 struct ParameterState {
   version @0 :Int64;
   optimizerSteps @1 :Int64;
-  lod @2 :List(List(Int64));
 }
 
 struct Section {

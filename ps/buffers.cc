@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "common/error.h"
+#include "ps/errors.h"
 
 namespace shoal::ps {
 namespace {
@@ -30,8 +30,8 @@ int find_buffer(const ParameterConfig& config, std::string_view name) {
     ++buffer;
   }
   if (name == "momentum" && has_idle_momentum(config.optimizer)) return kIdleMomentumBuffer;
-  throw InputError("'{}' has no buffer '{}'; with {} it has {}", config.name, name,
-                   config.optimizer.kind, fmt::join(buffer_names(config), ", "));
+  throw NotFoundError("'{}' has no buffer '{}'; with {} it has {}", config.name, name,
+                      config.optimizer.kind, fmt::join(buffer_names(config), ", "));
 }
 
 int plane_count(const ParameterConfig& config) {
@@ -41,7 +41,7 @@ int plane_count(const ParameterConfig& config) {
 int64_t buffer_width(const ParameterConfig& config, int buffer) {
   const int lowest = has_idle_momentum(config.optimizer) ? kIdleMomentumBuffer : kGradientBuffer;
   if (buffer < lowest || buffer >= plane_count(config)) {
-    throw InputError("'{}' has no buffer number {}", config.name, buffer);
+    throw NotFoundError("'{}' has no buffer number {}", config.name, buffer);
   }
   if (!config.is_table()) return 1;
   return buffer > kValueBuffer ? slot_width(config.optimizer, config.row_width())

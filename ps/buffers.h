@@ -19,12 +19,12 @@ inline constexpr int kIdleMomentumBuffer = -2;
 // "value", "gradient" and the slots.
 std::vector<std::string_view> buffer_names(const ParameterConfig& config);
 
-// Also knows "momentum" for `momentum_buffer` and `exp_avg`. Throws InputError.
+// Also knows "momentum" for `momentum_buffer` and `exp_avg`. Throws NotFoundError.
 int find_buffer(const ParameterConfig& config, std::string_view name);
 
 int plane_count(const ParameterConfig& config);
 
-// Floats in a table's row of the buffer, or 1 for a dense tensor. Throws InputError for a number
+// Floats in a table's row of the buffer, or 1 for a dense tensor. Throws NotFoundError for a number
 // that is not a buffer's.
 int64_t buffer_width(const ParameterConfig& config, int buffer);
 

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "common/error.h"
+#include "ps/errors.h"
 
 namespace shoal::ps {
 
@@ -88,20 +88,20 @@ std::optional<int> Layout::find(std::string_view name) const {
 }
 
 const ParameterConfig& Layout::config(int id) const {
-  if (id < 0 || id >= size()) throw InputError("there is no parameter {} among {}", id, size());
+  if (id < 0 || id >= size()) throw NotFoundError("there is no parameter {} among {}", id, size());
   return parameters_[id];
 }
 
 void Layout::check_keys(int id, std::span<const int64_t> keys) const {
   const ParameterConfig& parameter = config(id);
   if (!parameter.is_table() && !keys.empty()) {
-    throw InputError("'{}' is dense and takes no keys", parameter.name);
+    throw ShapeError("'{}' is dense and takes no keys", parameter.name);
   }
   if (parameter.kind != ParameterKind::kStaticTable) return;
   const int64_t rows = parameter.shape[0];
   for (const int64_t key : keys) {
     if (key < 0 || key >= rows) {
-      throw InputError("id {} is outside table '{}', which has {} rows", key, parameter.name, rows);
+      throw ShapeError("id {} is outside table '{}', which has {} rows", key, parameter.name, rows);
     }
   }
 }

@@ -44,6 +44,22 @@ void validate_table_options(const ParameterConfig& config) {
   }
 }
 
+void validate_lod(const ParameterConfig& config) {
+  const Lod& lod = config.lod;
+  if (!lod.empty() && (config.shape.empty() || config.kind == ParameterKind::kDynamicTable)) {
+    throw InputError("'{}' cannot have LoD levels: it has no numbered rows", config.name);
+  }
+  for (size_t level = lod.size(); level-- > 0;) {
+    const std::vector<int64_t>& offsets = lod[level];
+    const int64_t end = level + 1 < lod.size() ? std::ssize(lod[level + 1]) - 1 : config.shape[0];
+    if (offsets.empty() || offsets.front() != 0 || offsets.back() != end ||
+        !std::ranges::is_sorted(offsets)) {
+      throw InputError("LoD level {} of '{}' must be offsets that rise from 0 to {}", level,
+                       config.name, end);
+    }
+  }
+}
+
 }  // namespace
 
 void validate(const ParameterConfig& config) {
@@ -59,14 +75,22 @@ void validate(const ParameterConfig& config) {
                      config.name);
   }
   validate_table_options(config);
-  if (!config.padding_row) return;
-  if (config.kind != ParameterKind::kStaticTable) {
-    throw InputError("'{}' cannot have a padding row: it is not a static table", config.name);
+  validate_lod(config);
+  if (!config.padding_row || config.kind == ParameterKind::kDynamicTable) return;
+  if (!config.is_table()) {
+    throw InputError("'{}' cannot have a padding row: it is not a table", config.name);
   }
   if (*config.padding_row < 0 || *config.padding_row >= config.shape[0]) {
     throw InputError("table '{}' has {} rows, so row {} cannot be its padding", config.name,
                      config.shape[0], *config.padding_row);
   }
+}
+
+std::optional<int64_t> padding_key(const ParameterConfig& config) {
+  if (config.kind == ParameterKind::kDynamicTable && config.pads_key_zero) {
+    return config.padding_row.value_or(0);
+  }
+  return config.padding_row;
 }
 
 int64_t record_bytes(const ParameterConfig& config) {
@@ -86,21 +110,6 @@ std::optional<int64_t> row_limit(const ParameterConfig& config) {
   const int64_t row_bytes = record_bytes(config) + kIndexBytesPerRow +
                             (options.admit_after > 1 ? kCandidateBytesPerRow : 0);
   return std::min(rows, options.max_bytes / row_bytes);
-}
-
-void validate(const ParameterConfig& config, const Lod& lod) {
-  if (!lod.empty() && (config.shape.empty() || config.kind == ParameterKind::kDynamicTable)) {
-    throw InputError("'{}' cannot have LoD levels: it has no numbered rows", config.name);
-  }
-  for (size_t level = lod.size(); level-- > 0;) {
-    const std::vector<int64_t>& offsets = lod[level];
-    const int64_t end = level + 1 < lod.size() ? std::ssize(lod[level + 1]) - 1 : config.shape[0];
-    if (offsets.empty() || offsets.front() != 0 || offsets.back() != end ||
-        !std::ranges::is_sorted(offsets)) {
-      throw InputError("LoD level {} of '{}' must be offsets that rise from 0 to {}", level,
-                       config.name, end);
-    }
-  }
 }
 
 }  // namespace shoal::ps

@@ -38,9 +38,13 @@ enum class ParameterKind : uint8_t {
   kDense = 0,
   // Keys are the row numbers, from 0 to shape[0] - 1.
   kStaticTable = 1,
-  // Any int64 key. A row is stored from its first update. Key 0 is always zeros.
+  // Any int64 key. A row is stored from its first update.
   kDynamicTable = 2,
 };
+
+// Nested sequences over a tensor's first dimension, outermost first. Each level holds offsets into
+// the next, and the last into the rows.
+using Lod = std::vector<std::vector<int64_t>>;
 
 // A float32 tensor that the servers hold and update.
 struct ParameterConfig {
@@ -53,9 +57,12 @@ struct ParameterConfig {
   // New rows of a dynamic table are a pure function of `init`, `seed`, `name` and the key.
   RowInit init;
   uint64_t seed = 0;
-  // A row of a static table that is never updated.
+  // The key of a table's row that is never updated, and that bags skip. In a dynamic table it is
+  // always zeros, and is key 0 unless this names another or `pads_key_zero` is false.
   std::optional<int64_t> padding_row;
+  bool pads_key_zero = true;
   TableOptions table;
+  Lod lod;
 
   bool is_table() const { return kind != ParameterKind::kDense; }
   // Elements in one row of a table.
@@ -67,24 +74,18 @@ struct ParameterConfig {
 // Throws InputError, naming the parameter, for a config that the servers cannot hold.
 void validate(const ParameterConfig& config);
 
+std::optional<int64_t> padding_key(const ParameterConfig& config);
+
 // The bytes of a table's row with its optimizer state.
 int64_t record_bytes(const ParameterConfig& config);
 
 // The most rows that `max_rows` and `max_bytes` allow a table, if it has either.
 std::optional<int64_t> row_limit(const ParameterConfig& config);
 
-// Nested sequences over a tensor's first dimension, outermost first. Each level holds offsets into
-// the next, and the last into the rows.
-using Lod = std::vector<std::vector<int64_t>>;
-
-// Throws InputError unless the parameter can have these levels.
-void validate(const ParameterConfig& config, const Lod& lod);
-
 // What changes about a parameter besides its buffers. It is the same on every server.
 struct ParameterState {
   int64_t version = 0;  // Counts the changes that named the parameter.
   int64_t optimizer_steps = 0;
-  Lod lod;
 
   bool operator==(const ParameterState&) const = default;
 };

@@ -7,6 +7,7 @@
 namespace shoal {
 
 double RateSchedule::factor(int64_t step) const {
+  step = std::max<int64_t>(step - start_step, 1);
   if (step <= warmup_steps) return static_cast<double>(step) / static_cast<double>(warmup_steps);
   const auto done = static_cast<double>(step - warmup_steps - 1);
   const double share =

@@ -17,6 +17,8 @@ struct RateSchedule {
   // Step decay multiplies by `gamma` every `step_size` steps.
   int64_t step_size = 1;
   double gamma = 0.1;
+  // The optimizer steps taken before the schedule begins, as by a job that is warm-started.
+  int64_t start_step = 0;
 
   // What the learning rate is multiplied by at `step`, which counts from 1.
   double factor(int64_t step) const;

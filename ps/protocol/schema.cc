@@ -10,6 +10,7 @@ void write_schedule(const RateSchedule& schedule, proto::RateSchedule::Builder o
   out.setEndFactor(schedule.end_factor);
   out.setStepSize(schedule.step_size);
   out.setGamma(schedule.gamma);
+  out.setStartStep(schedule.start_step);
 }
 
 RateSchedule read_schedule(proto::RateSchedule::Reader in) {
@@ -18,7 +19,8 @@ RateSchedule read_schedule(proto::RateSchedule::Reader in) {
           .total_steps = in.getTotalSteps(),
           .end_factor = in.getEndFactor(),
           .step_size = in.getStepSize(),
-          .gamma = in.getGamma()};
+          .gamma = in.getGamma(),
+          .start_step = in.getStartStep()};
 }
 
 void write_optimizer(const OptimizerConfig& config, proto::Optimizer::Builder out) {
@@ -99,6 +101,23 @@ TableOptions read_table_options(proto::TableOptions::Reader in) {
           .storage = read_enum(in.getStorage(), RowStorage::kBfloat16)};
 }
 
+void write_lod(const Lod& lod, capnp::List<capnp::List<int64_t>>::Builder out) {
+  for (unsigned i = 0; i < out.size(); ++i) {
+    auto offsets = out.init(i, lod[i].size());
+    for (unsigned j = 0; j < offsets.size(); ++j) offsets.set(j, lod[i][j]);
+  }
+}
+
+Lod read_lod(capnp::List<capnp::List<int64_t>>::Reader in) {
+  Lod lod;
+  for (const auto level : in) {
+    std::vector<int64_t>& offsets = lod.emplace_back();
+    offsets.reserve(level.size());
+    for (const int64_t offset : level) offsets.push_back(offset);
+  }
+  return lod;
+}
+
 }  // namespace
 
 void write_parameters(std::span<const ParameterConfig> parameters,
@@ -112,7 +131,10 @@ void write_parameters(std::span<const ParameterConfig> parameters,
     write_init(config.init, out[i].initInit());
     out[i].setSeed(config.seed);
     out[i].setPaddingRow(config.padding_row.value_or(-1));
+    out[i].setPadsMinusOne(config.padding_row == -1);
+    out[i].setPadsKeyZero(config.pads_key_zero);
     write_table_options(config.table, out[i].initTable());
+    write_lod(config.lod, out[i].initLod(config.lod.size()));
   }
 }
 
@@ -124,9 +146,13 @@ std::vector<ParameterConfig> read_parameters(capnp::List<proto::Parameter>::Read
                            .optimizer = read_optimizer(stored.getOptimizer()),
                            .init = read_init(stored.getInit()),
                            .seed = stored.getSeed(),
-                           .table = read_table_options(stored.getTable())};
+                           .pads_key_zero = stored.getPadsKeyZero(),
+                           .table = read_table_options(stored.getTable()),
+                           .lod = read_lod(stored.getLod())};
     for (const int64_t dimension : stored.getShape()) config.shape.push_back(dimension);
-    if (stored.getPaddingRow() >= 0) config.padding_row = stored.getPaddingRow();
+    if (stored.getPaddingRow() != -1 || stored.getPadsMinusOne()) {
+      config.padding_row = stored.getPaddingRow();
+    }
     parameters.push_back(std::move(config));
   }
   return parameters;
@@ -135,21 +161,10 @@ std::vector<ParameterConfig> read_parameters(capnp::List<proto::Parameter>::Read
 void write_state(const ParameterState& state, proto::ParameterState::Builder out) {
   out.setVersion(state.version);
   out.setOptimizerSteps(state.optimizer_steps);
-  auto levels = out.initLod(state.lod.size());
-  for (unsigned i = 0; i < levels.size(); ++i) {
-    auto offsets = levels.init(i, state.lod[i].size());
-    for (unsigned j = 0; j < offsets.size(); ++j) offsets.set(j, state.lod[i][j]);
-  }
 }
 
 ParameterState read_state(proto::ParameterState::Reader in) {
-  ParameterState state{.version = in.getVersion(), .optimizer_steps = in.getOptimizerSteps()};
-  for (const auto level : in.getLod()) {
-    std::vector<int64_t>& offsets = state.lod.emplace_back();
-    offsets.reserve(level.size());
-    for (const int64_t offset : level) offsets.push_back(offset);
-  }
-  return state;
+  return {.version = in.getVersion(), .optimizer_steps = in.getOptimizerSteps()};
 }
 
 void write_sections(std::span<const Section> sections, capnp::List<proto::Section>::Builder out) {

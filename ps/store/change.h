@@ -1,19 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
-#include "common/error.h"
 #include "common/net/channel.h"
 #include "ps/buffers.h"
 
 namespace shoal::ps {
 
-// A table is at its limit, or a server has no memory left. Nothing has changed.
-class CapacityError : public Error {
- public:
-  using Error::Error;
-};
+// A frame of that many bytes, and where to write them.
+using FrameAllocator = std::function<std::pair<net::Frame, std::span<std::byte>>(size_t)>;
 
 // Part of a parameter on one server. Dense: no keys, and it is all of the server's elements.
 struct Selection {
@@ -43,12 +41,15 @@ struct Change {
   // If above 0, the scaled sums are scaled down to at most this norm over all servers, as by
   // torch.nn.utils.clip_grad_norm_. Parameters with the `assign` rule take no part.
   double clip_norm = 0;
+  // By parameter: a learning rate to use in place of its optimizer's `lr`.
+  std::map<int, double> rates;
+  // The step, from 1, that rate schedules see. Otherwise it is each parameter's optimizer step.
+  std::optional<int64_t> schedule_step;
   // Holds on to each parameter's frames until its next update, as its gradient buffer.
   bool keep_gradients = false;
 
   // Buffers to overwrite, in order. A key that a dynamic table lacks gets a new row first.
   std::vector<Slice> assignments;
-  std::map<int, Lod> lods;  // By parameter.
 };
 
 }  // namespace shoal::ps
