@@ -178,7 +178,8 @@ StepOutcome Client::pull(int64_t version, std::span<const Read> reads, ReadMode 
   return outcome;
 }
 
-void Client::push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report) {
+void Client::push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report,
+                  std::optional<double>) {
   std::vector<Message> messages = impl_->router().split_push(
       {impl_->options.rank, step, report, {}, impl_->cluster.epoch}, gradients);
   // A server stages only its open step, which is what bounds its memory.

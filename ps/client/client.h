@@ -1,6 +1,6 @@
 #pragma once
 
-#include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,21 +9,14 @@
 
 #include "common/file.h"
 #include "common/tensor_source.h"
+#include "ps/client/options.h"
 #include "ps/parameter_config.h"
-#include "ps/step.h"
 
 namespace shoal::net {
 class Channel;
 }
 
 namespace shoal::ps {
-
-struct ClientOptions {
-  std::string coordinator_address;
-  int rank = 0;
-  // The longest wait for another process.
-  std::chrono::milliseconds timeout = std::chrono::minutes(10);
-};
 
 // A worker's connection to the cluster, for one thread at a time.
 //
@@ -54,27 +47,40 @@ class Client {
   int64_t restore(std::vector<ParameterConfig> parameters, const Path& checkpoint);
   void attach(std::vector<ParameterConfig> parameters);
 
-  // Fills `reads` from `version` in one exchange with each server, waiting until that version
-  // exists. The latest version and the one before it can be read. Returns the outcome of step
-  // `version - 1`, which is all zeros for the version that the cluster started from.
+  // Fills `reads` for step `version`, all from one instant.
+  // - In lockstep: from exactly that version, waiting until it exists. The latest version and the
+  //   one before it can be read.
+  // - With backup workers: from the latest version, once that is at least `version`.
+  // - With staleness: from the latest, once it holds this worker's pushes and everyone's first
+  //   `version - staleness`.
   StepOutcome pull(int64_t version, std::span<const Read> reads,
                    ReadMode mode = ReadMode::kTraining);
   StepOutcome wait(int64_t version) { return pull(version, {}); }
 
-  // Sends this worker's slice of `step` and returns at once. The step ends when every worker has
-  // pushed, so one with no rows pushes no gradients. A parameter appears at most once, with
-  // distinct keys; one that no worker names is not updated. Pushing a step again has no effect.
-  // A worker that has not pulled version `step` first waits for it.
+  // Sends this worker's slice of `step` without waiting for the step's end. The servers add up a
+  // step's slices, or with staleness apply each as it is. One with no rows pushes no gradients. A
+  // parameter appears at most once; one that no worker names is not updated. Pushing a step again
+  // has no effect. A worker that has not pulled version `step` first waits for it. `clip_norm`
+  // limits the norm of what is applied at once, running statistics aside.
   //
   // Keys are copied. Values are not: leave them unchanged and alive until a pull or wait of version
   // `step + 1` returns, or the client is destroyed.
-  void push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report);
+  void push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report,
+            std::optional<double> clip_norm = {});
 
   // Writes `version` to `folder`/step-`version`/ and returns that path. Worker 0 calls it before it
   // pushes step `version`; the others may go on. `trainer_state` is stored as it is. A failure
   // (IoError for a file, Error for a non-finite value) leaves the folder's checkpoints as they were
   // and the client usable.
   Path save(int64_t version, const Path& folder, std::string_view trainer_state);
+
+  // The same without the wait: the servers pin the latest version and write it while training goes
+  // on. `trainer_state` gets its step, which is the number of steps that every worker has behind
+  // it. One save runs at a time, so this first finishes the one before.
+  void start_save(const Path& folder, const std::function<std::string(int64_t)>& trainer_state);
+  // Completes the save and returns its path, once. Nothing if none is running or, without `wait`,
+  // if a server is still writing. Throws as `save` does.
+  std::optional<Path> finish_save(bool wait);
 
   // Waits until every worker has called it, and returns their bytes by rank. Up to 256 MiB each.
   std::vector<std::string> all_gather(std::string_view bytes);

@@ -81,7 +81,7 @@ std::vector<Message> Router::split_push(const Push& push,
                                         std::span<const Gradient> gradients) const {
   std::vector<Message> messages = to_each_server(push);
   std::vector<bool> seen(layout_.size());
-  for (const auto& [id, keys, values] : gradients) {
+  for (const auto& [id, keys, values, bags] : gradients) {
     check(id, keys, values.size());
     if (seen[id]) throw InputError("'{}' is pushed twice", layout_.config(id).name);
     seen[id] = true;
@@ -100,7 +100,7 @@ std::vector<Message> Router::split_push(const Push& push,
 std::vector<Message> Router::split_pull(const Pull& pull, std::span<const Read> reads) {
   std::vector<Message> messages = to_each_server(pull);
   pulled_.clear();
-  for (const auto& [id, keys, values] : reads) {
+  for (const auto& [id, keys, values, bags] : reads) {
     check(id, keys, values.size());
     const std::vector<Share>& by_server = pulled_.emplace_back(shares(id, keys));
     for (size_t server = 0; server < messages.size(); ++server) {

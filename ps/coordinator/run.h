@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <stop_token>
 #include <string>
 
 namespace shoal::ps {
@@ -9,15 +10,17 @@ namespace shoal::ps {
 struct CoordinatorOptions {
   // ipc://PATH or tcp://HOST:PORT. Port 0 takes any free one.
   std::string listen_address;
-  int workers = 1;
+  int workers = 1;  // 0 for a standing cluster.
   int servers = 1;
   // The longest wait for every role to join.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   // Gets the address that the other roles join, as soon as it is bound.
   std::function<void(const std::string&)> on_listening;
+  std::stop_token stop{};  // Seen within a tenth of a second, and passed on to the servers.
 };
 
-// Returns once every worker has left. Throws IoError if the address cannot be bound, and
+// Returns once a job's workers have all left, or on `stop` or a client's request.
+// Throws IoError if the address cannot be bound, and
 // TimeoutError naming the roles that never joined.
 void run_coordinator(const CoordinatorOptions& options);
 

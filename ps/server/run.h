@@ -1,13 +1,17 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <stop_token>
 #include <string>
 
 namespace shoal::ps {
 
+inline constexpr int kAnyRank = -1;
+
 struct ServerOptions {
   std::string coordinator_address;
-  int rank = 0;
+  int rank = 0;  // Or kAnyRank, for the lowest that is free.
   // ipc://PATH or tcp://HOST:PORT, which is also what peers are told. Port 0 takes any free one.
   std::string listen_address;
   // Threads that apply a step and gather rows. They sleep in between, and workers wait while they
@@ -15,9 +19,13 @@ struct ServerOptions {
   int threads = 1;
   // The longest wait for the coordinator's welcome. An idle server waits without limit.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  // Gets the address that clients are told, as soon as it is bound.
+  std::function<void(const std::string&)> on_listening{};
+  std::stop_token stop{};  // Seen within a tenth of a second.
 };
 
-// Returns once every worker has left. Throws IoError if the address cannot be bound, TimeoutError
+// Returns once the coordinator has ended the cluster, or on `stop`.
+// Throws IoError if the address cannot be bound, TimeoutError
 // if the cluster does not form, and PeerError if the coordinator refuses this server.
 void run_server(const ServerOptions& options);
 
