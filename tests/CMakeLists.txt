@@ -4,7 +4,7 @@ include(GoogleTest)
 shoal_library(test_support FOLDERS support PUBLIC shoal_common GTest::gmock_main)
 target_compile_definitions(shoal_test_support PRIVATE SHOAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-shoal_test(common FOLDERS common LIBRARIES shoal_common)
+shoal_test(common FOLDERS common LIBRARIES shoal_common hwy::hwy)
 shoal_test(launch FOLDERS launch LIBRARIES shoal_job_file shoal_launch shoal_optimizer)
 add_subdirectory(common/optimizer)
 add_subdirectory(ps)
