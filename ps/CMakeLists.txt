@@ -1,4 +1,6 @@
 shoal_library(ps_config FOLDERS . PUBLIC shoal_common shoal_optimizer PRIVATE PkgConfig::xxhash)
+shoal_library(ps_codec FOLDERS codec PUBLIC shoal_common PRIVATE shoal_optimizer)
+target_compile_options(shoal_ps_codec PRIVATE -O3)
 shoal_library(ps_protocol FOLDERS protocol PUBLIC shoal_ps_config PRIVATE shoal_proto)
 shoal_library(ps_store FOLDERS store PUBLIC shoal_ps_config PRIVATE PkgConfig::xxhash)
 target_compile_options(shoal_ps_store PRIVATE -fopenmp-simd)

@@ -184,9 +184,11 @@ class SocketChannel final : public Channel {
 
 }  // namespace
 
-std::unique_ptr<Channel> open_channel() { return std::make_unique<SocketChannel>(); }
+std::unique_ptr<Channel> open_channel(const ChannelOptions&) {
+  return std::make_unique<SocketChannel>();
+}
 
-Listener listen(const std::string& address) {
+Listener listen(const std::string& address, const ChannelOptions&) {
   auto channel = std::make_unique<SocketChannel>();
   std::string bound = channel->bind(address);
   return {std::move(channel), std::move(bound)};
