@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import ROOT, finish, metrics, scores
+from harness import ROOT, assert_close, finish, metrics, scores
 
 pytestmark = pytest.mark.examples
 
@@ -24,6 +24,19 @@ def test_flights_reaches_the_auc_of_pytorch(shoal):
     assert evaluation["auc"] == pytest.approx(PYTORCH_FLIGHTS_AUC, abs=0.005)
     table = shoal.predict("run", ROOT / "examples" / "flights" / "data" / "test.csv")
     assert len(scores(table, "logit")) == evaluation["samples"] == 67_355
+
+
+def test_two_tower_gives_the_same_item_vectors_on_one_worker_and_four(shoal):
+    flights = ROOT / "examples" / "flights"
+    subprocess.run([sys.executable, flights / "prepare.py"], check=True, timeout=600)
+    vectors = []
+    for workers in (1, 4):
+        run = shoal.folder / f"run{workers}"
+        shoal("train", ROOT / "examples/two_tower/job.toml", "--workers", workers, "--output", run)
+        assert metrics(run, "eval")[-1]["loss"] < 3.6
+        fetch = ("--fetch", "item_vector", "--keep", "dest")
+        vectors.append(scores(shoal.predict(run, flights / "data/test.csv", *fetch), "item_vector"))
+    assert_close(*vectors, 0.02)
 
 
 def test_fashion_mnist_reaches_ninety_percent(shoal):
