@@ -1,13 +1,14 @@
 #include "trainer/setup.h"
 
 #include "ps/checkpoint/checkpoint.h"
+#include "trainer/model/declared_tables.h"
 
 namespace shoal {
 
 Graph read_job_model(const Job& job) {
   Graph graph = load_model(job.model.path);
   require_supported_ops(graph);
-  return with_free_batch_size(std::move(graph));
+  return with_free_batch_size(with_declared_rows(std::move(graph), job.train.seed));
 }
 
 std::vector<ModelInput> fitted_inputs(const Recipe& recipe) {

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "trainer/model/declared_tables.h"
 #include "trainer/model/exporter_marks.h"
 #include "trainer/run_files.h"
 
@@ -79,7 +80,7 @@ void print_text(const Graph& graph, const Findings& findings) {
 }  // namespace
 
 void inspect_command(const InspectOptions& options) {
-  const Graph graph = load_model(options.model);
+  const Graph graph = with_declared_rows(load_model(options.model), 0);
   (options.json ? print_json : print_text)(graph, Findings(graph));
 }
 

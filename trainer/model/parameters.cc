@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "common/error.h"
+#include "trainer/model/declared_tables.h"
 #include "trainer/model/exporter_marks.h"
 #include "trainer/model/id_flow.h"
 #include "worker/graph/passes.h"
@@ -56,6 +57,7 @@ ParameterPlan first_plan(const Graph& graph, const Initializer& initializer,
   } else {
     plan.role = TensorRole::kDense;
   }
+  if (!settings.padding_idx) settings.padding_idx = declared_padding_row(graph, initializer);
   plan.settings = std::move(settings);
   return plan;
 }

@@ -151,7 +151,7 @@ void export_onnx(const Graph& graph, const Path& path) {
   const Path data_path = path.string() + ".data";
   std::optional<AtomicFile> data;
   if (weight_bytes > kMaxInlineBytes) data.emplace(data_path);
-  for (const auto& [name, source, mark] : graph.initializers) {
+  for (const auto& [name, source, mark, notes] : graph.initializers) {
     onnx::TensorProto& proto = *model.mutable_graph()->add_initializer();
     proto.set_name(name);
     if (mark != InitializerMark::kNone) {
@@ -160,6 +160,7 @@ void export_onnx(const Graph& graph, const Path& path) {
                 : mark == InitializerMark::kBuffer ? "BUFFER"
                                                    : "PARAMETER");
     }
+    for (const auto& [key, value] : notes) set_entry(*proto.add_metadata_props(), key, value);
     if (data && source->byte_size() >= kSmallestExternalBytes) {
       write_external(*source, data_path.filename(), data->file(), proto);
     } else {

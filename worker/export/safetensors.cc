@@ -26,7 +26,7 @@ void export_safetensors(const Graph& graph, const Path& path) {
                            [](const Initializer& tensor) { return size_of(tensor.data->dtype()); });
   nlohmann::json header = {{"__metadata__", graph.metadata}};
   uint64_t offset = 0;
-  for (const auto& [name, data, mark] : tensors) {
+  for (const auto& [name, data, mark, notes] : tensors) {
     header[name] = {{"dtype", type_name(data->dtype())},
                     {"shape", data->shape()},
                     {"data_offsets", {offset, offset + data->byte_size()}}};

@@ -93,6 +93,7 @@ struct Initializer {
   std::string name;
   TensorSourcePtr data;
   InitializerMark mark = InitializerMark::kNone;
+  std::map<std::string, std::string> notes;  // The entries of its metadata that start "shoal.".
 };
 
 struct Graph {

@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "worker/graph/passes.h"
+#include "worker/import/onnx/embedding_bags.h"
 #include "worker/import/onnx/pytorch_marks.h"
 #include "worker/import/onnx/tensors.h"
 
@@ -94,16 +95,14 @@ Subgraph read_branch(const onnx::GraphProto& proto, TensorReader& tensors, const
   return std::make_shared<Graph>(std::move(branch));
 }
 
-Node read_node(const onnx::NodeProto& proto, TensorReader& tensors, const Graph& outer) {
+Node read_without_branches(const onnx::NodeProto& proto, TensorReader& tensors) {
   Node node{
       is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
       proto.name(),
       {proto.input().begin(), proto.input().end()},
       {proto.output().begin(), proto.output().end()}};
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
-    std::optional<Attribute> value = node.op == "If" && attribute.has_g()
-                                         ? read_branch(attribute.g(), tensors, outer, node)
-                                         : read_attribute(attribute, tensors);
+    std::optional<Attribute> value = read_attribute(attribute, tensors);
     if (!value) continue;
     if (node.op == "Constant") {
       node.attributes["value"] = as_tensor(*std::move(value));
@@ -114,6 +113,44 @@ Node read_node(const onnx::NodeProto& proto, TensorReader& tensors, const Graph&
     }
   }
   return node;
+}
+
+Node read_node(const onnx::NodeProto& proto, TensorReader& tensors, const Graph& outer) {
+  Node node = read_without_branches(proto, tensors);
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    if (node.op == "If" && attribute.has_g()) {
+      node.attributes[attribute.name()] = read_branch(attribute.g(), tensors, outer, node);
+    }
+  }
+  return node;
+}
+
+void append_inner_nodes(const onnx::NodeProto& proto, TensorReader& tensors,
+                        std::vector<Node>& nodes) {
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    for (const auto& tensor : attribute.g().initializer()) {
+      nodes.push_back({"Constant", "", {}, {tensor.name()}, {{"value", tensors.read(tensor)}}});
+    }
+    for (const auto& inner : attribute.g().node()) {
+      nodes.push_back(read_without_branches(inner, tensors));
+      append_inner_nodes(inner, tensors, nodes);
+    }
+  }
+}
+
+// By each Loop's first output.
+std::map<std::string, onnx_import::LoopBody> read_loop_bodies(const onnx::GraphProto& proto,
+                                                              TensorReader& tensors,
+                                                              const Graph& graph) {
+  std::map<std::string, onnx_import::LoopBody> bodies;
+  for (const onnx::NodeProto& node : proto.node()) {
+    if (node.op_type() != "Loop" || node.attribute_size() != 1 || node.output().empty()) continue;
+    onnx_import::LoopBody& body = bodies[node.output(0)];
+    for (const auto& input : node.attribute(0).g().input()) body.inputs.push_back(input.name());
+    for (const auto& output : node.attribute(0).g().output()) body.outputs.push_back(output.name());
+    reading(graph, "node", node.name(), [&] { append_inner_nodes(node, tensors, body.nodes); });
+  }
+  return bodies;
 }
 
 void read_initializers(const onnx_import::ModelFile& file, TensorReader& tensors, Graph& graph) {
@@ -165,6 +202,8 @@ Graph import_onnx(const Path& path) {
     graph.nodes.push_back(
         reading(graph, "node", node.name(), [&] { return read_node(node, tensors, graph); }));
   }
+  verify(graph);
+  onnx_import::replace_embedding_bags(graph, read_loop_bodies(model.graph(), tensors, graph));
   verify(graph);
   return graph;
 }

@@ -50,6 +50,9 @@ void read_pytorch_marks(const onnx::GraphProto& proto, Graph& graph) {
     sources.insert({name, name.substr(0, name.rfind("_bias"))});
     std::erase_if(sources, [&](std::string_view source) { return !parameters.contains(source); });
     lost.erase(name);
+    for (const auto& [key, value] : by_value[name]) {
+      if (key.starts_with("shoal.")) initializer.notes.emplace(key, value);
+    }
     if (!kind.empty()) {
       initializer.mark = kind == "PARAMETER" ? InitializerMark::kParameter
                          : kind == "BUFFER"  ? InitializerMark::kBuffer
