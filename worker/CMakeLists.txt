@@ -2,7 +2,13 @@ shoal_library(features FOLDERS features PUBLIC shoal_common PRIVATE nlohmann_jso
 shoal_library(graph FOLDERS graph program lower PUBLIC shoal_common)
 shoal_library(formats FOLDERS import/onnx export PUBLIC shoal_graph
               PRIVATE ONNX::onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)
-shoal_library(cpu FOLDERS backend/cpu PUBLIC shoal_graph PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+shoal_library(backend FOLDERS backend PUBLIC shoal_graph)
+shoal_library(cpu FOLDERS backend/cpu PUBLIC shoal_backend PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 set_source_files_properties(backend/cpu/float_kernels.cc backend/cpu/elementwise.cc
                             PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
-shoal_library(runtime FOLDERS runtime PUBLIC shoal_graph PRIVATE shoal_cpu)
+shoal_library(runtime FOLDERS runtime PUBLIC shoal_graph PRIVATE shoal_cpu ${CMAKE_DL_LIBS})
+
+# Every device module that this machine has the libraries to build.
+add_custom_target(shoal_devices)
+add_subdirectory(backend/gpu)
+add_subdirectory(backend/cuda)

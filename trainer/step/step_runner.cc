@@ -18,7 +18,7 @@ StepRunner::StepRunner(const TrainingModel& model, Dataset dataset, Mode mode, C
     : model_(model),
       dataset_(std::move(dataset)),
       mode_(mode),
-      context_(context),
+      context_(std::move(context)),
       graph_(mode == Mode::kTraining ? model.training : model.evaluation),
       values_(model.parameters.size()),
       gradients_(model.parameters.size()) {

@@ -49,4 +49,10 @@ int64_t normalize_axis(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+IndexError index_out_of_range(std::string_view origin, int64_t size, int64_t index,
+                              int64_t position, int64_t count) {
+  return {fmt::format("{}: index {} is out of range for {} entries", origin, index, size), index,
+          position, count};
+}
+
 }  // namespace shoal

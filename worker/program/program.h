@@ -7,27 +7,9 @@
 
 #include "common/error.h"
 #include "common/tensor_source.h"
+#include "worker/program/op.h"
 
 namespace shoal {
-
-// The few ops that every back end implements and autodiff differentiates. worker/program/ops.h
-// says what each means.
-enum class Op : uint8_t {  // clang-format off
-  kInput, kConstant,
-  // Elementwise, with NumPy broadcasting.
-  kCast, kNeg, kAbs, kSign, kFloor, kRound, kSqrt, kExp, kLog, kSin, kCos, kErf, kTanh, kSigmoid,
-  kSoftplus, kRelu, kAdd, kSub, kMul, kDiv, kRemainder, kPow, kMax, kMin, kGate, kEqual, kLess,
-  kLessEqual, kWhere,
-  // Rearrangements.
-  kStopGradient, kReshape, kTranspose, kExpand, kSlice, kSliceAdd, kConcat,
-  kGather, kScatter, kScatterAdd, kLookup,
-  kReduceSum, kReduceMax, kReduceProd,
-  kMatMul, kConv, kConvInputGradient, kConvWeightGradient,
-  kMaxPool, kMaxPoolGradient, kAveragePool, kAveragePoolGradient,
-  kRandomUniform,
-};  // clang-format on
-
-constexpr bool is_elementwise(Op op) { return op >= Op::kCast && op <= Op::kWhere; }
 
 using Axes = std::vector<int64_t>;
 
@@ -140,5 +122,9 @@ class IndexError : public InputError {
   int64_t position;  // Among the `count` indices of the op, in row-major order.
   int64_t count;
 };
+
+// For an op from `origin` that selects from `size` entries.
+IndexError index_out_of_range(std::string_view origin, int64_t size, int64_t index,
+                              int64_t position, int64_t count);
 
 }  // namespace shoal

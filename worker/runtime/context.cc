@@ -1,11 +1,13 @@
 #include "worker/runtime/context.h"
 
 #include "worker/backend/cpu/compiler.h"
+#include "worker/backend/device.h"
 
 namespace shoal {
 
 std::unique_ptr<Executable> compile(const Program& program, const std::vector<Value>& outputs,
                                     const Context& context) {
+  if (context.device) return context.device->compile(program, outputs, {});
   return cpu::compile(program, outputs, context.threads);
 }
 

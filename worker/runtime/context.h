@@ -6,9 +6,12 @@
 
 namespace shoal {
 
-// Where programs run. A plain value.
+class Device;
+
+// Where programs run. Copies share the device, and must be used by one thread at a time.
 struct Context {
   int threads = 1;
+  std::shared_ptr<Device> device;  // None: the CPU.
 };
 
 // Throws InputError for a program that the device cannot run.

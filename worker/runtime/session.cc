@@ -4,7 +4,8 @@
 
 namespace shoal {
 
-Session::Session(Graph graph, Context context) : graph_(std::move(graph)), context_(context) {
+Session::Session(Graph graph, Context context)
+    : graph_(std::move(graph)), context_(std::move(context)) {
   require_supported_ops(graph_);
   for (Initializer& initializer : graph_.initializers) {
     initializer.data = in_memory(initializer.data->load());

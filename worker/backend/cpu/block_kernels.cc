@@ -1,6 +1,6 @@
 #include "worker/backend/cpu/block_kernels.h"
 
-#include "worker/backend/cpu/scalar_ops.h"
+#include "worker/backend/cpu/block_loop.h"
 
 namespace shoal::cpu {
 namespace {

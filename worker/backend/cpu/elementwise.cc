@@ -54,27 +54,9 @@ void copy_tile(DType dtype, const Tile& from, const Tile& to, int64_t rows, int6
   }  // clang-format on
 }
 
-// Gives `views`, which have one shape, the fewest dimensions (at least two) that describe them all,
-// in the memory order of the last.
-void merge_dimensions(std::vector<View>& views) {
-  const std::vector<View> original = views;
-  for (View& view : views) view.shape = view.strides = {};
-  for (const int64_t axis : original.back().memory_order()) {
-    const int64_t size = original.back().shape[axis];
-    if (size == 1) continue;
-    bool merges = !views[0].shape.empty();
-    for (size_t i = 0; i < views.size() && merges; ++i) {
-      merges = views[i].strides.back() == original[i].strides[axis] * size;
-    }
-    for (size_t i = 0; i < views.size(); ++i) {
-      if (!merges) {
-        views[i].shape.push_back(1);
-        views[i].strides.push_back(0);
-      }
-      views[i].shape.back() *= size;
-      views[i].strides.back() = original[i].strides[axis];
-    }
-  }
+// Gives `views` the fewest dimensions, but at least two, in the memory order of the last.
+void merge_into_matrices(std::vector<View>& views) {
+  merge_dimensions(views, views.back().memory_order());
   for (View& view : views) {
     while (view.rank() < 2) {
       view.shape.insert(view.shape.begin(), 1);
@@ -88,7 +70,7 @@ class TiledLoop {
   // `views` are the expression's, broadcast, and then the output.
   TiledLoop(std::vector<Expression::Term> terms, std::vector<View> views, int threads)
       : terms_(std::move(terms)), views_(std::move(views)), threads_(threads) {
-    merge_dimensions(views_);
+    merge_into_matrices(views_);
     const Shape& shape = views_[0].shape;
     height_ = shape[shape.size() - 2];
     width_ = shape.back();

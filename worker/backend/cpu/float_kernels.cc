@@ -1,7 +1,7 @@
 // Highway compiles this file once for each instruction set.
 
 #include "worker/backend/cpu/block_kernels.h"
-#include "worker/backend/cpu/scalar_ops.h"
+#include "worker/backend/cpu/block_loop.h"
 
 // The newer flavours of AVX-512 add nothing for float32, and each costs build time.
 #define HWY_DISABLED_TARGETS \

@@ -26,9 +26,7 @@ std::span<const int64_t> checked(const std::byte* address, int64_t count, int64_
   const std::span indices(reinterpret_cast<const int64_t*>(address), count);
   for (int64_t i = 0; i < count; ++i) {
     if (indices[i] < -size || indices[i] >= size) {
-      throw IndexError(
-          fmt::format("{}: index {} is out of range for {} entries", origin, indices[i], size),
-          indices[i], i, count);
+      throw index_out_of_range(origin, size, indices[i], i, count);
     }
   }
   return indices;

@@ -68,26 +68,28 @@ class Plan::Runner final : public Executable {
   std::vector<std::byte*> addresses_;
 };
 
-View Plan::add_buffer(Buffer buffer, DType dtype, const Shape& shape, const Axes& order) {
-  buffer.bytes = element_count(shape) * size_of(dtype);
-  buffers_.push_back(std::move(buffer));
+View Plan::add_buffer(Kind kind, DType dtype, const Shape& shape, const Axes& order) {
+  buffers_.push_back({{.bytes = element_count(shape) * size_of(dtype)}, kind});
   return {static_cast<int>(buffers_.size()) - 1, dtype, shape, dense_strides(shape, order)};
 }
 
 View Plan::input(DType dtype, const Shape& shape) {
-  return add_buffer({.kind = Kind::kInput, .place = input_count_++}, dtype, shape,
-                    row_major_order(std::ssize(shape)));
+  View view = add_buffer(Kind::kInput, dtype, shape, row_major_order(std::ssize(shape)));
+  buffers_.back().place = input_count_++;
+  return view;
 }
 
 View Plan::constant(const Tensor& tensor) {
-  return add_buffer({.kind = Kind::kConstant, .content = tensor}, tensor.dtype(), tensor.shape(),
-                    row_major_order(std::ssize(tensor.shape())));
+  View view = add_buffer(Kind::kConstant, tensor.dtype(), tensor.shape(),
+                         row_major_order(std::ssize(tensor.shape())));
+  buffers_.back().content = tensor;
+  return view;
 }
 
 View Plan::allocate(DType dtype, const Shape& shape, const Axes& order, bool is_constant) {
-  Buffer buffer{.kind = is_constant ? Kind::kConstant : Kind::kTemporary};
-  if (is_constant) buffer.content = Tensor(dtype, shape);
-  return add_buffer(std::move(buffer), dtype, shape, order);
+  View view = add_buffer(is_constant ? Kind::kConstant : Kind::kTemporary, dtype, shape, order);
+  if (is_constant) buffers_.back().content = Tensor(dtype, shape);
+  return view;
 }
 
 std::byte* Plan::constant_address(const View& view) const {
@@ -118,11 +120,7 @@ bool Plan::bind_output(const View& view, size_t index) {
 
 void Plan::measure_lifetimes() {
   for (int index = 0; index < std::ssize(steps_); ++index) {
-    for_each_view(steps_[index], [&](const View& view) {
-      Buffer& buffer = buffers_[view.buffer];
-      if (buffer.first_step < 0) buffer.first_step = index;
-      buffer.last_step = index;
-    });
+    for_each_view(steps_[index], [&](const View& view) { buffers_[view.buffer].use_at(index); });
   }
 }
 
@@ -152,27 +150,13 @@ void Plan::reuse_dead_inputs() {
   measure_lifetimes();
 }
 
-// Largest first, each at the lowest offset that is free throughout its life.
 size_t Plan::pack_arena() {
-  std::vector<Buffer*> waiting;
+  std::vector<Tenant*> tenants;
   for (Buffer& buffer : buffers_) {
     if (buffer.first_step < 0) buffer.content = {};
-    if (buffer.first_step >= 0 && buffer.kind == Kind::kTemporary) waiting.push_back(&buffer);
+    if (buffer.first_step >= 0 && buffer.kind == Kind::kTemporary) tenants.push_back(&buffer);
   }
-  std::ranges::stable_sort(waiting, std::greater{}, &Buffer::bytes);
-  std::vector<const Buffer*> placed;  // By offset.
-  size_t arena_bytes = 0;
-  for (Buffer* buffer : waiting) {
-    for (const Buffer* other : placed) {
-      if (other->last_step < buffer->first_step || other->first_step > buffer->last_step) continue;
-      if (buffer->place + buffer->bytes <= other->place) break;
-      const size_t end = (other->place + other->bytes + kAlignment - 1) / kAlignment * kAlignment;
-      buffer->place = std::max(buffer->place, end);
-    }
-    placed.insert(std::ranges::upper_bound(placed, buffer->place, {}, &Buffer::place), buffer);
-    arena_bytes = std::max(arena_bytes, buffer->place + buffer->bytes);
-  }
-  return arena_bytes;
+  return place_in_arena(std::move(tenants), kAlignment);
 }
 
 std::unique_ptr<Executable> Plan::finish() {

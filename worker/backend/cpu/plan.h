@@ -3,8 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "worker/backend/cpu/view.h"
+#include "worker/backend/arena.h"
 #include "worker/backend/executable.h"
+#include "worker/backend/view.h"
 
 namespace shoal::cpu {
 
@@ -45,17 +46,14 @@ class Plan {
 
  private:
   enum class Kind { kInput, kOutput, kConstant, kTemporary };
-  struct Buffer {
+  // The `place` of an input or output is its index.
+  struct Buffer : Tenant {
     Kind kind;
-    size_t bytes;
-    size_t place = 0;  // The index of an input or output, or the offset in the arena.
-    Tensor content;    // Of a constant.
-    int first_step = -1;
-    int last_step = -1;
+    Tensor content;  // Of a constant.
   };
   class Runner;
 
-  View add_buffer(Buffer buffer, DType dtype, const Shape& shape, const Axes& order);
+  View add_buffer(Kind kind, DType dtype, const Shape& shape, const Axes& order);
   void measure_lifetimes();
   void reuse_dead_inputs();
   size_t pack_arena();

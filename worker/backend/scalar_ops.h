@@ -3,13 +3,18 @@
 #include <cmath>
 #include <type_traits>
 
-#include "worker/program/program.h"
+#include "worker/program/op.h"
 
-namespace shoal::cpu {
+namespace shoal {
 
-// What each elementwise op does to one element. Integers wrap around and never trap.
+// What each elementwise op does to one element. Integers wrap around and never trap. GPU kernels
+// are compiled with this text too, and have only the std names in gpu/device_code/std_subset.h.
 
-constexpr bool is_unary(Op op) { return op >= Op::kNeg && op <= Op::kRelu; }
+template <typename T>
+[[gnu::always_inline]] inline bool is_nan(T a) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(a);
+  return false;
+}
 
 template <Op kOp, typename T>
 [[gnu::always_inline]] inline T apply_to_floats(T a, T b) {
@@ -67,7 +72,7 @@ template <Op kOp, typename T>
     return static_cast<uint8_t>(a <= b);
   } else if constexpr (kOp == Op::kMax || kOp == Op::kMin) {
     const bool first = kOp == Op::kMax ? a > b : a < b;
-    return first || std::isnan(a) ? a : b;
+    return first || is_nan(a) ? a : b;
   } else if constexpr (kOp == Op::kRelu) {
     return T{0} > a ? T{0} : a;
   } else if constexpr (kOp == Op::kGate) {
@@ -81,34 +86,4 @@ template <Op kOp, typename T>
   }
 }
 
-// The loop of a BlockKernel. It is inlined, and so vectorised for the caller's instruction set.
-template <Op kOp, typename T>
-[[gnu::always_inline]] inline void apply_to_block(const void* a, const void* b, const void* c,
-                                                  void* out, int64_t count) {
-  if constexpr (kOp == Op::kWhere) {
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) {
-      const T chosen = static_cast<const T*>(b)[i];
-      const T other = static_cast<const T*>(c)[i];
-      static_cast<T*>(out)[i] = static_cast<const uint8_t*>(a)[i] != 0 ? chosen : other;
-    }
-  } else {
-    const auto* x = static_cast<const T*>(a);
-    const auto* y = static_cast<const T*>(is_unary(kOp) ? a : b);
-    auto* result = static_cast<decltype(apply<kOp>(T{}, T{}))*>(out);
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) result[i] = apply<kOp>(x[i], y[i]);
-  }
-}
-
-// Returns `select.operator()<op>()` for an op from kNeg to kWhere.
-template <Op kFirst = Op::kNeg, typename Select>
-auto with_constant_op(Op op, Select select) {
-  if constexpr (kFirst != Op::kWhere) {
-    constexpr auto kNext = static_cast<Op>(static_cast<int>(kFirst) + 1);
-    if (op != kFirst) return with_constant_op<kNext>(op, select);
-  }
-  return select.template operator()<kFirst>();
-}
-
-}  // namespace shoal::cpu
+}  // namespace shoal

@@ -4,7 +4,7 @@
 
 #include "worker/program/program.h"
 
-namespace shoal::cpu {
+namespace shoal {
 
 // Where a value's elements lie in one of a plan's buffers. Transposes, slices, broadcasts and most
 // reshapes only make another view, and images stay channels-last between ops without any op
@@ -24,6 +24,8 @@ struct View {
   bool is_dense_in(const Axes& order) const;
   bool is_row_major() const;
   bool has_same_elements(const View& other) const;
+
+  bool operator==(const View&) const = default;
 };
 
 Axes row_major_order(int64_t rank);
@@ -36,4 +38,8 @@ View sliced(View view, SliceRange range, int64_t count);
 // Unset when the new shape needs a copy.
 std::optional<View> reshaped(const View& view, const Shape& shape);
 
-}  // namespace shoal::cpu
+// Gives `views`, which have one shape, the fewest dimensions that describe them all when they are
+// walked in `order`.
+void merge_dimensions(std::span<View> views, const Axes& order);
+
+}  // namespace shoal

@@ -1,10 +1,10 @@
-#include "worker/backend/cpu/view.h"
+#include "worker/backend/view.h"
 
 #include <ranges>
 
 #include "worker/program/math.h"
 
-namespace shoal::cpu {
+namespace shoal {
 namespace {
 
 // The stride of a dimension of size 1 means nothing.
@@ -100,4 +100,25 @@ std::optional<View> reshaped(const View& view, const Shape& shape) {
   return result;
 }
 
-}  // namespace shoal::cpu
+void merge_dimensions(std::span<View> views, const Axes& order) {
+  const std::vector<View> original(views.begin(), views.end());
+  for (View& view : views) view.shape = view.strides = {};
+  for (const int64_t axis : order) {
+    const int64_t size = original[0].shape[axis];
+    if (size == 1) continue;
+    bool merges = !views[0].shape.empty();
+    for (size_t i = 0; i < views.size() && merges; ++i) {
+      merges = views[i].strides.back() == original[i].strides[axis] * size;
+    }
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (!merges) {
+        views[i].shape.push_back(1);
+        views[i].strides.push_back(0);
+      }
+      views[i].shape.back() *= size;
+      views[i].strides.back() = original[i].strides[axis];
+    }
+  }
+}
+
+}  // namespace shoal

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+
+#include "worker/backend/gpu/driver.h"
+
+namespace shoal::cuda {
+
+// Throws Error with the library's own words.
+void check(cudaError_t status, std::string_view doing);
+
+// One in-order queue on one device. For one thread at a time.
+class Stream {
+ public:
+  explicit Stream(int device);
+
+  // Also makes its device the calling thread's, as every CUDA call expects.
+  cudaStream_t get() const;
+  void wait() const;
+  // Not zeroed.
+  DeviceMemory allocate(size_t bytes) const;
+
+  // Returns a function that queues, as one graph, what `enqueue` would have queued.
+  using Replay = std::function<void()>;
+  Replay record(const std::function<void()>& enqueue) const;
+
+  // Times each candidate on made-up operands of these sizes. One that throws is passed over; if all
+  // do, so does this.
+  gpu::Launch fastest(std::span<const gpu::Launch> candidates,
+                      std::span<const size_t> operand_bytes) const;
+
+ private:
+  int device_;
+  std::shared_ptr<CUstream_st> stream_;
+};
+
+using Event = std::shared_ptr<CUevent_st>;
+Event make_event(unsigned flags);
+
+}  // namespace shoal::cuda

@@ -1,0 +1,39 @@
+#include "worker/backend/gpu/gpu_device.h"
+
+namespace shoal::gpu {
+namespace {
+
+class GpuDevice final : public Device {
+ public:
+  GpuDevice(std::shared_ptr<Driver> driver, Precision precision, const RunnerOptions& options)
+      : driver_(std::move(driver)), precision_(precision), options_(options) {}
+
+  std::string description() const override { return driver_->description(); }
+
+  std::unique_ptr<Executable> compile(const Program& program, const std::vector<Value>& outputs,
+                                      const Residents& residents) override {
+    return make_runner(driver_, gpu::compile(program, outputs, residents, precision_), options_);
+  }
+
+  DeviceMemory allocate(size_t bytes) override {
+    const auto held = std::make_shared<std::pair<std::shared_ptr<Driver>, DeviceMemory>>(
+        driver_, driver_->allocate(bytes));
+    return {held, held->second.get()};
+  }
+
+  void copy(void* to, const void* from, size_t bytes) override { driver_->copy(to, from, bytes); }
+
+ private:
+  std::shared_ptr<Driver> driver_;
+  Precision precision_;
+  RunnerOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(std::shared_ptr<Driver> driver, Precision precision,
+                                    const RunnerOptions& options) {
+  return std::make_unique<GpuDevice>(std::move(driver), precision, options);
+}
+
+}  // namespace shoal::gpu

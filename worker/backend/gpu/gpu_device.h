@@ -1,0 +1,10 @@
+#pragma once
+
+#include "worker/backend/gpu/runner.h"
+
+namespace shoal::gpu {
+
+std::unique_ptr<Device> make_device(std::shared_ptr<Driver> driver, Precision precision,
+                                    const RunnerOptions& options);
+
+}  // namespace shoal::gpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "worker/backend/precision.h"
+#include "worker/runtime/context.h"
+#include "worker/runtime/device_name.h"
+
+namespace shoal {
+
+// The devices of one kind on this host.
+struct DeviceList {
+  std::vector<std::string> descriptions;  // By id.
+  std::string why_none;
+};
+
+// For the CPU, a GPU or Ascend. The first call for a kind may load its libraries.
+DeviceList list_devices(DeviceKind kind);
+
+struct DeviceRequest {
+  DeviceName name;
+  Precision precision = Precision::kFloat32;  // The CPU always computes in float32.
+  int threads = 1;
+  int rank_on_host = 0;  // Picks the device when the name has no id. Ranks share when they must.
+};
+
+// Throws InputError, with the reason, if the device is not there.
+Context open_context(const DeviceRequest& request);
+
+}  // namespace shoal
