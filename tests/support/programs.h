@@ -19,9 +19,9 @@ inline Tensor random_tensor(const Shape& shape, uint64_t seed, double low = -1, 
 // Compiles the outputs' program once, and runs it on one tensor for each of its inputs.
 class Compiled {
  public:
-  explicit Compiled(std::vector<Value> outputs, int threads = 1)
+  explicit Compiled(std::vector<Value> outputs, const Context& context = {})
       : outputs_(std::move(outputs)),
-        executable_(compile(outputs_[0].program(), outputs_, {threads})) {}
+        executable_(compile(outputs_[0].program(), outputs_, context)) {}
 
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const {
     std::vector<const void*> in(inputs.size());

@@ -1,0 +1,118 @@
+#include "tests/worker/backend/devices/simulated_gpu.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "tests/support/files.h"
+#include "tests/worker/backend/devices/host_products.h"
+#include "worker/backend/gpu/device_code.h"
+#include "worker/backend/gpu/gpu_device.h"
+
+namespace shoal::testing {
+namespace {
+
+using Addresses = std::span<void* const>;
+using Grid = void (*)(void* const* addresses, unsigned across, unsigned down);
+
+class HostDriver final : public gpu::Driver {
+ public:
+  std::string description() const override { return "a simulated GPU"; }
+
+  DeviceMemory allocate(size_t bytes) override {
+    constexpr std::align_val_t kAlignment{kDeviceAlignment};
+    auto* memory = new (kAlignment) std::byte[bytes + kDeviceAlignment]();
+    return {memory, [](std::byte* bytes) { ::operator delete[](bytes, kAlignment); }};
+  }
+  DeviceMemory allocate_staging(size_t bytes) override { return allocate(bytes); }
+  void copy(void* to, const void* from, size_t bytes) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+
+  std::vector<gpu::Launch> prepare(std::span<const gpu::Kernel> kernels) override {
+    std::vector<std::string> definitions;
+    for (const gpu::Kernel& kernel : kernels) {
+      if (grids_.try_emplace(kernel.definition).second) definitions.push_back(kernel.definition);
+    }
+    if (!definitions.empty()) build(definitions);
+    std::vector<gpu::Launch> launches;
+    launches.reserve(kernels.size());
+    for (const gpu::Kernel& kernel : kernels) {
+      launches.push_back({[grid = grids_[kernel.definition], kernel](Addresses at) {
+        grid(at.data(), kernel.blocks_x, kernel.blocks_y);
+      }});
+    }
+    return launches;
+  }
+
+  gpu::Launch prepare(const gpu::MatMul& product) override {
+    return {[product](Addresses at) { multiply(product, at); }};
+  }
+
+  gpu::Launch prepare(const gpu::Convolution& convolution) override {
+    constexpr size_t kWorkspace = 1000;
+    return {[convolution](Addresses at) {
+              std::memset(at.back(), 0xff, kWorkspace);
+              convolve(convolution, at);
+            },
+            kWorkspace};
+  }
+
+  std::function<void()> record(std::vector<gpu::Node> nodes) override {
+    return [nodes = std::move(nodes)] {
+      std::vector<bool> is_done(nodes.size());
+      for (size_t i = nodes.size(); i-- > 0;) {
+        if (is_done[i] ||
+            !std::ranges::all_of(nodes[i].after, [&](int it) { return is_done[it]; })) {
+          continue;
+        }
+        nodes[i].launch.enqueue(nodes[i].addresses);
+        is_done[i] = true;
+        i = nodes.size();
+      }
+    };
+  }
+
+  void wait() override {}
+
+ private:
+  void build(std::span<const std::string> definitions) {
+    const TemporaryFolder folder;
+    for (const auto& [name, text] : gpu::device_headers()) {
+      const bool is_replaced = std::string_view(name).ends_with("/threads.h");
+      std::filesystem::create_directories((folder / name).parent_path());
+      folder.write(name, is_replaced ? "#include \"" SHOAL_HOST_THREADS "\"" : text);
+    }
+    std::string source = gpu::kernel_source(definitions);
+    for (size_t i = 0; i < definitions.size(); ++i) {
+      source += fmt::format(
+          "extern \"C\" void grid_{}(void* const* at, unsigned x, unsigned y) {{"
+          " shoal::gpu::run_grid(shoal::gpu::{}, at, x, y); }}\n",
+          i, gpu::kernel_name(i));
+    }
+    folder.write("kernels.cc", source);
+    // The kernels trap on an access that a GPU would find misaligned.
+    const std::string command = fmt::format(
+        "cd '{}' && '" SHOAL_COMPILER
+        "' -std=c++20 -w -I. -shared -fPIC -fsanitize=alignment -fsanitize-undefined-trap-on-error "
+        "-o kernels.so kernels.cc",
+        folder.path().string());
+    if (std::system(command.c_str()) != 0) throw Error("cannot compile:\n{}", source);
+    void* library = ::dlopen((folder / "kernels.so").c_str(), RTLD_NOW);
+    if (library == nullptr) throw Error("{}", ::dlerror());
+    for (size_t i = 0; i < definitions.size(); ++i) {
+      grids_[definitions[i]] =
+          reinterpret_cast<Grid>(::dlsym(library, fmt::format("grid_{}", i).c_str()));
+    }
+  }
+
+  std::map<std::string, Grid> grids_;
+};
+
+}  // namespace
+
+Context simulated_gpu(Precision precision) {
+  return {1, gpu::make_device(std::make_shared<HostDriver>(), precision, {.spare_bytes = 0})};
+}
+
+}  // namespace shoal::testing
