@@ -76,6 +76,8 @@ class Placement {
   // The longest runs of the rows of `range` that `server` holds, in order.
   std::vector<RowRange> runs_on(const ShardMap& owners, int server, RowRange range) const;
 
+  bool operator==(const Placement&) const = default;
+
  private:
   int64_t block_rows() const { return int64_t{1} << block_bits_; }
   uint64_t round_of(uint64_t position) const { return (position >> block_bits_) / kShardCount; }

@@ -6,6 +6,7 @@
 #include "trainer/model/losses.h"
 #include "trainer/setup.h"
 #include "trainer/train.h"
+#include "trainer/warm_start.h"
 #include "worker/export/onnx.h"
 
 namespace shoal {
@@ -105,10 +106,13 @@ void report(const Job& job, const Graph& file, const TrainingModel& model, const
 
 void prepare_run(const Job& job, bool resume, const Log& log) {
   const RunFiles run{job.output.dir};
+  if (job.warm_start) require_apart(*job.warm_start, run);
   const bool has_checkpoint = check_folder(run, resume);
+  const bool goes_on = has_checkpoint || (resume && warm_checkpoint(run));
+  if (!goes_on) forget_warm_start(run);
 
   // Everything about the model is checked before the long pass over the data.
-  const Graph file = read_job_model(job);
+  Graph file = read_job_model(job);
   const Graph trained = select_trained_output(file, job.model);
   DataRequest request{.config = job.data, .inputs = model_inputs(file), .seed = job.train.seed};
   // An input that only other outputs read needs no column, unless the job describes it.
@@ -118,20 +122,31 @@ void prepare_run(const Job& job, bool resume, const Log& log) {
   const TrainingModel model(file, with_known_dimensions(request, run.folder / "data-index.shapes"),
                             job);
   request.labels = label_type(job.train.loss, trained, model.probe);
+  std::optional<WarmStart> warm_start;
+  if (job.warm_start && !goes_on) warm_start.emplace(*job.warm_start, file, model);
 
-  prepare_dataset(request, run.data_cache(),
-                  has_checkpoint ? IfChanged::kRefuse : IfChanged::kRebuild, log);
-  const Dataset dataset = Dataset::open(run.data_cache());
-  const StartingPoint start = find_starting_point(run, model, dataset);
-  write_run_graph(run, file, model, dataset.recipe());
-
-  report(job, file, model, dataset, log);
-  if (start.checkpoint) log.info("resuming from {}", start.checkpoint->string());
+  prepare_dataset(request, run.data_cache(), goes_on ? IfChanged::kRefuse : IfChanged::kRebuild,
+                  log);
+  const Dataset fitted = Dataset::open(run.data_cache());
+  report(job, file, model, fitted, log);
+  if (warm_start) {
+    warm_start->write(run, fitted, log);
+    apply_kept_tensors(run, file);
+  }
+  const StartingPoint start = find_starting_point(run, model, fitted);
+  apply_kept_recipe(run);
+  write_run_graph(run, file, model, Dataset::open(run.data_cache()).recipe());
+  if (has_checkpoint) drop_warm_checkpoint(run);
+  if (goes_on) {
+    log.info("resuming from {}{}", start.checkpoint->string(),
+             job.warm_start ? ", so --warm-start is not read" : "");
+  }
 }
 
-void finish_run(const Job& job, const Log& /*log*/) {
+void finish_run(const Job& job) {
   const RunFiles run{job.output.dir};
   export_onnx(load_model(run.folder), run.model());
+  drop_warm_checkpoint(run);
 }
 
 }  // namespace shoal

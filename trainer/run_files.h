@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/model/training_model.h"
+#include "trainer/step/schedule.h"
 #include "worker/features/recipe.h"
 
 namespace shoal {
@@ -14,7 +15,14 @@ struct RunFiles {
   Path checkpoints() const { return folder / "checkpoints"; }
   Path graph() const { return folder / "graph.onnx"; }
   Path data_cache() const { return folder / "data-index"; }
+  // Holds the checkpoint that a warm-started run begins from, and the next file.
+  Path warm_start() const { return folder / "warm-start"; }
+  // The frozen tensors and the recipe that a warm-started run uses in place of the job's.
+  Path kept_tensors() const { return warm_start() / "kept.safetensors"; }
 };
+
+// The run whose `checkpoints` folder holds `checkpoint`, if any.
+std::optional<RunFiles> run_of_checkpoint(const Path& checkpoint);
 
 // Writes what turns any of the run's checkpoints into a model: `file` in inference form with its
 // recipe, and with the servers' tensors as inputs. Throws IoError.
@@ -24,11 +32,20 @@ void write_run_graph(const RunFiles& run, const Graph& file, const TrainingModel
 // Whether `write_run_graph` has written to the folder.
 bool has_run_graph(const RunFiles& run);
 
-// A model file, or for a run folder the model of its latest checkpoint. Weights are read when
-// needed. Throws InputError.
+// A model file, a checkpoint in a run folder, or for a run folder its latest checkpoint. Weights
+// are read when needed. Throws InputError.
 Graph load_model(const Path& path);
+// A model file, or a safetensors file as a graph without nodes. Throws InputError.
+Graph load_weights(const Path& file);
 
 // The recipe that a trained model carries. Throws InputError for a damaged one.
 std::optional<Recipe> stored_recipe(const Graph& graph);
+void store_recipe(Graph& graph, const Recipe& recipe);
+
+// The trainer's part of a checkpoint. It has the recipe so that a copy of the checkpoint alone is
+// enough for a warm start.
+std::string trainer_state(const Progress& progress, const Recipe& recipe);
+// Throws InputError, naming `checkpoint`, for a damaged one.
+std::optional<Recipe> recipe_in_state(std::string_view state, const Path& checkpoint);
 
 }  // namespace shoal

@@ -1,13 +1,14 @@
 #include "trainer/setup.h"
 
-#include "ps/checkpoint/checkpoint.h"
 #include "trainer/model/declared_tables.h"
+#include "trainer/warm_start.h"
 
 namespace shoal {
 
 Graph read_job_model(const Job& job) {
   Graph graph = load_model(job.model.path);
   require_supported_ops(graph);
+  apply_kept_tensors({job.output.dir}, graph);
   return with_free_batch_size(with_declared_rows(std::move(graph), job.train.seed));
 }
 
@@ -19,8 +20,10 @@ std::vector<ModelInput> fitted_inputs(const Recipe& recipe) {
 
 StartingPoint find_starting_point(const RunFiles& run, const TrainingModel& model,
                                   const Dataset& dataset) {
-  const std::optional<Path> latest = ps::latest_checkpoint(run.checkpoints());
-  if (!latest) return {.progress = {.data_fingerprint = dataset.fingerprint()}};
+  std::optional<Path> latest = ps::latest_checkpoint(run.checkpoints());
+  if (!latest) latest = warm_checkpoint(run);
+  std::vector<int64_t> optimizer_steps(model.configs.size());
+  if (!latest) return {{}, {.data_fingerprint = dataset.fingerprint()}, optimizer_steps};
   const ps::Checkpoint checkpoint(*latest);
   checkpoint.require_match(ps::Layout(model.configs));
   Progress progress = Progress::from_json(checkpoint.manifest().trainer_state, *latest);
@@ -29,7 +32,9 @@ StartingPoint find_starting_point(const RunFiles& run, const TrainingModel& mode
         "cannot resume from {}: the data, the [data] settings or the seed have changed",
         latest->string());
   }
-  return {latest, std::move(progress)};
+  std::ranges::transform(checkpoint.manifest().states, optimizer_steps.begin(),
+                         &ps::ParameterState::optimizer_steps);
+  return {latest, std::move(progress), optimizer_steps};
 }
 
 }  // namespace shoal

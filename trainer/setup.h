@@ -8,7 +8,8 @@ namespace shoal {
 
 // What preparing a run and every worker both derive from the job. All throw InputError.
 
-// The job's model file, checked for unsupported ops and with a free batch size.
+// The job's model file, checked for unsupported ops, with a free batch size, and with the frozen
+// tensors of the run's warm start.
 Graph read_job_model(const Job& job);
 
 // The model's inputs with the dimensions that the data gave them.
@@ -17,9 +18,11 @@ std::vector<ModelInput> fitted_inputs(const Recipe& recipe);
 struct StartingPoint {
   std::optional<Path> checkpoint;  // Unset for a fresh run.
   Progress progress;
+  std::vector<int64_t> optimizer_steps;  // Taken so far, by parameter.
 };
 
-// The run's latest checkpoint, after checking that it belongs to this model and data.
+// The run's latest checkpoint, or else that of its warm start, after checking that it belongs to
+// this model and data.
 StartingPoint find_starting_point(const RunFiles& run, const TrainingModel& model,
                                   const Dataset& dataset);
 

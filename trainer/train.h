@@ -15,7 +15,8 @@ namespace shoal {
 
 // Runs once, before any role starts and while the caller holds the run folder's lock. Checks the
 // model and the data, fits the feature recipe, logs what will be trained and readies the folder.
-// Without `resume`, a folder that already holds a run is refused.
+// Without `resume`, a folder that already holds a run is refused. `job.warm_start` is read only
+// when there is nothing to resume.
 void prepare_run(const Job& job, bool resume, const Log& log);
 
 struct StepProgress {
@@ -50,6 +51,6 @@ enum class TrainingEnd { kFinished, kStopped };
 TrainingEnd run_worker(const Job& job, const WorkerOptions& options);
 
 // Runs once, after the roles of a finished job have exited: writes model.onnx.
-void finish_run(const Job& job, const Log& log);
+void finish_run(const Job& job);
 
 }  // namespace shoal

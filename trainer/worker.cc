@@ -68,9 +68,10 @@ class Worker {
 
   void join() {
     std::vector<ps::ParameterConfig> configs = model_.configs;
-    for (ps::ParameterConfig& config : configs) {
-      config.optimizer.schedule = job_.train.schedule;
-      config.optimizer.schedule.total_steps = schedule_.total_steps();
+    for (size_t id = 0; id < configs.size(); ++id) {
+      RateSchedule& rates = configs[id].optimizer.schedule = job_.train.schedule;
+      rates.total_steps = schedule_.total_steps();
+      rates.start_step = start_.optimizer_steps[id] - (progress_.step - progress_.skipped_steps);
     }
     if (!is_chief()) return client_.attach(std::move(configs));
     if (start_.checkpoint) {
@@ -131,7 +132,8 @@ class Worker {
       metrics_->write_train(step, progress_.samples, progress_.skipped_steps);
     }
     if (is_last || is_due(step, job_.output.checkpoint_every)) {
-      const Path saved = client_.save(step, run_.checkpoints(), progress_.to_json());
+      const Path saved =
+          client_.save(step, run_.checkpoints(), trainer_state(progress_, dataset_.recipe()));
       if (const auto count = job_.output.keep_checkpoints) {
         ps::keep_latest_checkpoints(run_.checkpoints(), *count);
       }

@@ -1,6 +1,6 @@
 shoal_library(features FOLDERS features PUBLIC shoal_common PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)
 shoal_library(graph FOLDERS graph program lower PUBLIC shoal_common)
-shoal_library(formats FOLDERS import/onnx export PUBLIC shoal_graph
+shoal_library(formats FOLDERS import/onnx import/safetensors export PUBLIC shoal_graph
               PRIVATE ONNX::onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)
 shoal_library(backend FOLDERS backend PUBLIC shoal_graph)
 shoal_library(cpu FOLDERS backend/cpu PUBLIC shoal_backend PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)

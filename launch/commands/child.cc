@@ -59,7 +59,7 @@ void perform(const Task& task) {
     case Role::kWorker:
       return work(job, task);
     case Role::kFinish:
-      return finish_run(job, reporting_log());
+      return finish_run(job);
   }
 }
 

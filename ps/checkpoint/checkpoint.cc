@@ -3,167 +3,129 @@
 #include <fmt/ranges.h>
 
 #include "common/error.h"
+#include "ps/buffers.h"
+#include "ps/checkpoint/server_file.h"
+#include "ps/checkpoint/stored_parameter.h"
 
 namespace shoal::ps {
 namespace {
 
-// A dense tensor or static table, put back in order from its shards.
-class NumberedRows final : public TensorSource {
- public:
-  NumberedRows(Shape shape, const Placement& placement, std::vector<StoredShard> shards)
-      : TensorSource(DType::kFloat32, std::move(shape)),
-        placement_(placement),
-        shards_(std::move(shards)) {}
-
-  void read_rows(int64_t first_row, std::span<std::byte> out) const override {
-    // The placement's rows are the elements of a dense tensor.
-    const int64_t unit = placement_.width() * sizeof(float);
-    const int64_t begin = first_row * row_bytes() / unit;
-    const RowRange range{begin, begin + std::ssize(out) / unit};
-    std::vector<std::byte> buffer;
-    for (int shard = 0; shard < kShardCount; ++shard) {
-      const int64_t skipped = placement_.rows_before(shard, range.begin);
-      buffer.resize((placement_.rows_before(shard, range.end) - skipped) * unit);
-      if (buffer.empty()) continue;
-      shards_[shard].file->read_at(shards_[shard].values_offset + skipped * unit, buffer);
-      const std::byte* next = buffer.data();
-      placement_.for_each_run(shard, range, [&](RowRange run) {
-        std::copy_n(next, run.size() * unit, &out[(run.begin - range.begin) * unit]);
-        next += run.size() * unit;
-      });
-    }
-  }
-
- private:
-  Placement placement_;
-  std::vector<StoredShard> shards_;
-};
-
-// The keys or the weights of a dynamic table, shard after shard.
-class JoinedShards final : public TensorSource {
- public:
-  JoinedShards(DType dtype, Shape shape, std::vector<StoredShard> shards,
-               uint64_t StoredShard::* offset)
-      : TensorSource(dtype, std::move(shape)), shards_(std::move(shards)), offset_(offset) {}
-
-  void read_rows(int64_t first_row, std::span<std::byte> out) const override {
-    for (const StoredShard& shard : shards_) {
-      const int64_t skipped = std::min(first_row, shard.rows);
-      first_row -= skipped;
-      const size_t bytes = std::min<size_t>(out.size(), (shard.rows - skipped) * row_bytes());
-      if (bytes == 0) continue;
-      shard.file->read_at(shard.*offset_ + skipped * row_bytes(), out.first(bytes));
-      out = out.subspan(bytes);
-    }
-  }
-
- private:
-  std::vector<StoredShard> shards_;
-  uint64_t StoredShard::* offset_;
-};
-
-int64_t total_rows(const std::vector<StoredShard>& shards) {
-  int64_t rows = 0;
-  for (const StoredShard& shard : shards) rows += shard.rows;
-  return rows;
-}
-
 // All that must agree between a saved parameter and one that continues from it.
-std::string describe(const ParameterConfig& config) {
+std::string describe_saved(const ParameterConfig& config) {
   const bool dynamic = config.kind == ParameterKind::kDynamicTable;
-  return fmt::format("'{}' ({} {}, optimizer state [{}])", config.name,
+  const bool by_row = plane_count(config) > 1 && buffer_width(config, 1) != buffer_width(config, 0);
+  return fmt::format("'{}' ({} {}, {}optimizer state [{}])", config.name,
                      dynamic             ? "dynamic table with rows of"
                      : config.is_table() ? "static table"
                                          : "dense",
                      to_string(std::span(config.shape).subspan(dynamic ? 1 : 0)),
-                     fmt::join(slot_names(config.optimizer), ", "));
+                     by_row ? "row-wise " : "", fmt::join(slot_names(config.optimizer), ", "));
+}
+
+void require_equal(const Path& folder, const std::string& saved, const std::string& wanted) {
+  if (saved != wanted) {
+    throw InputError("checkpoint {} holds {} where {} is needed", folder.string(), saved, wanted);
+  }
+}
+
+ServerFile open_listed(const Path& folder, const ListedFile& listed) {
+  const Path path = folder / listed.name;
+  const uint64_t size = File::open(path).size();
+  if (size != listed.size) {
+    throw InputError("{} is {}: it has {} bytes instead of {}", path.string(),
+                     size < listed.size ? "truncated" : "damaged", size, listed.size);
+  }
+  ServerFile file = ServerFile::open(path);
+  if (file.listing.checksum != listed.checksum) {
+    throw InputError("{} belongs to another checkpoint", path.string());
+  }
+  return file;
 }
 
 }  // namespace
 
+bool has_same_slots(const ParameterConfig& first, const ParameterConfig& second) {
+  return describe_saved(first) == describe_saved(second);
+}
+
 Checkpoint::Checkpoint(const Path& folder)
-    : folder_(folder),
-      manifest_(read_manifest(folder)),
-      layout_(manifest_.parameters),
-      shards_(layout_.size(), std::vector<StoredShard>(kShardCount)) {
-  for (int server = 0; server < std::ssize(manifest_.files); ++server) open_server_file(server);
+    : folder_(folder), manifest_(read_manifest(folder)), layout_(manifest_.parameters) {
+  parameters_.reserve(layout_.size());
   for (int id = 0; id < layout_.size(); ++id) {
-    if (layout_.config(id).kind == ParameterKind::kDynamicTable) continue;
-    const Placement& placement = layout_.placement(id);
-    for (int shard = 0; shard < kShardCount; ++shard) {
-      if (shards_[id][shard].rows != placement.rows_before(shard, placement.rows())) {
-        throw InputError("{} is damaged: shard {} of '{}' is incomplete",
-                         manifest_path(folder).string(), shard, layout_.config(id).name);
-      }
+    parameters_.push_back(
+        std::make_shared<StoredParameter>(layout_.config(id), layout_.placement(id)));
+  }
+  for (const ListedFile& listed : manifest_.files) add(open_listed(folder, listed));
+  for (int server = 0; server < std::ssize(manifest_.plain_files); ++server) {
+    add(ServerFile::open_plain(folder, manifest_, server));
+  }
+  for (const auto& parameter : parameters_) {
+    if (const auto shard = parameter->incomplete_shard()) {
+      throw InputError("{} is damaged: shard {} of '{}' is incomplete",
+                       manifest_path(folder).string(), *shard, parameter->config().name);
     }
   }
 }
 
-void Checkpoint::open_server_file(int server) {
-  const auto file = std::make_shared<const File>(File::open(server_file_path(folder_, server)));
-  const std::string name = file->path().string();
-  const uint64_t size = file->size();
-  FileHeader header{};
-  file->read_at(0, std::as_writable_bytes(std::span(&header, 1)));
-  if (header != server_file_header(manifest_.version)) {
-    throw InputError("{} is damaged or belongs to another checkpoint", name);
+void Checkpoint::add(ServerFile file) {
+  for (size_t id = 0; id < std::min(file.sections.size(), parameters_.size()); ++id) {
+    // Otherwise the parameter was replaced, and a later file has all of the new one.
+    if (!has_same_slots(file.contents.parameters[id], parameters_[id]->config())) continue;
+    for (StoredSection& section : file.sections[id]) parameters_[id]->add(std::move(section));
   }
-  uint64_t offset = sizeof(header);
-  for (const auto& [id, shard, rows] : manifest_.files[server]) {
-    if (id < 0 || id >= layout_.size() || shard < 0 || shard >= kShardCount || rows < 0) {
-      throw InputError("{} is damaged", manifest_path(folder_).string());
-    }
-    const ParameterConfig& config = layout_.config(id);
-    const uint64_t key_bytes = config.kind == ParameterKind::kDynamicTable ? sizeof(int64_t) : 0;
-    const uint64_t row_bytes = key_bytes + layout_.placement(id).width() * sizeof(float) *
-                                               (1 + slot_names(config.optimizer).size());
-    if (static_cast<uint64_t>(rows) > (size - offset) / row_bytes) {
-      throw InputError("{} is truncated: it ends at byte {}, within '{}'", name, size, config.name);
-    }
-    shards_[id][shard] = {file, rows, offset, offset + rows * key_bytes};
-    offset += rows * row_bytes;
-  }
-  if (offset != size) throw InputError("{} has {} bytes instead of {}", name, size, offset);
 }
 
 int Checkpoint::find(std::string_view name) const {
-  const auto& parameters = layout_.parameters();
-  const auto found = std::ranges::find(parameters, name, &ParameterConfig::name);
-  if (found == parameters.end()) {
-    throw InputError("checkpoint {} has no parameter '{}'", folder_.string(), name);
-  }
-  return static_cast<int>(found - parameters.begin());
+  const std::optional<int> id = layout_.find(name);
+  if (!id) throw InputError("checkpoint {} has no parameter '{}'", folder_.string(), name);
+  return *id;
 }
 
 TensorSourcePtr Checkpoint::values(std::string_view name) const {
-  const int id = find(name);
-  Shape shape = layout_.config(id).shape;
-  if (layout_.config(id).kind != ParameterKind::kDynamicTable) {
-    return std::make_shared<NumberedRows>(shape, layout_.placement(id), shards_[id]);
-  }
-  shape[0] = total_rows(shards_[id]);
-  return std::make_shared<JoinedShards>(DType::kFloat32, shape, shards_[id],
-                                        &StoredShard::values_offset);
+  return parameters_[find(name)]->plane(kValueBuffer);
 }
 
 TensorSourcePtr Checkpoint::keys(std::string_view name) const {
-  const int id = find(name);
-  if (layout_.config(id).kind != ParameterKind::kDynamicTable) {
+  const StoredParameter& parameter = *parameters_[find(name)];
+  if (parameter.config().kind != ParameterKind::kDynamicTable) {
     throw InputError("'{}' in checkpoint {} is not a dynamic table", name, folder_.string());
   }
-  return std::make_shared<JoinedShards>(DType::kInt64, Shape{total_rows(shards_[id])}, shards_[id],
-                                        &StoredShard::keys_offset);
+  return parameter.keys();
+}
+
+void Checkpoint::read_shards(std::string_view name, const Placement& placement,
+                             const ShardSet& wanted, bool with_slots,
+                             const ShardVisitor& visit) const {
+  const StoredParameter& parameter = *parameters_[find(name)];
+  const int planes = with_slots ? parameter.planes() : 1;
+  if (placement == parameter.placement()) {
+    for (int shard = 0; shard < kShardCount; ++shard) {
+      if (wanted[shard]) visit(shard, parameter.read_shard(shard, {planes, /*histories=*/true}));
+    }
+    return;
+  }
+  RowSources rows;
+  for (int plane = 0; plane < planes; ++plane) rows.planes.push_back(parameter.plane(plane));
+  deal_rows(rows, parameter.config(), placement, wanted, visit);
+}
+
+void Checkpoint::verify() const {
+  for (int id = 0; id < layout_.size(); ++id) {
+    read_shards(layout_.config(id).name, layout_.placement(id), ShardSet().set(),
+                /*with_slots=*/true, [](int, const ShardData&) {});
+  }
+}
+
+void Checkpoint::require_match(const ParameterConfig& config) const {
+  require_equal(folder_, describe_saved(layout_.config(find(config.name))), describe_saved(config));
 }
 
 void Checkpoint::require_match(const Layout& layout) const {
   const auto entry = [](const Layout& list, int id) {
-    return id < list.size() ? describe(list.config(id)) : "nothing";
+    return id < list.size() ? describe_saved(list.config(id)) : "nothing";
   };
   for (int id = 0; id < std::max(layout.size(), layout_.size()); ++id) {
-    if (entry(layout_, id) != entry(layout, id)) {
-      throw InputError("checkpoint {} holds {} where the job has {}", folder_.string(),
-                       entry(layout_, id), entry(layout, id));
-    }
+    require_equal(folder_, entry(layout_, id), entry(layout, id));
   }
 }
 

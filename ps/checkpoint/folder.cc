@@ -5,8 +5,11 @@
 #include <charconv>
 #include <cstdio>
 #include <map>
+#include <random>
 
 #include "common/error.h"
+#include "ps/checkpoint/checkpoint.h"
+#include "ps/checkpoint/server_file.h"
 
 namespace shoal::ps {
 namespace {
@@ -15,6 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kComplete = "step-";
 constexpr std::string_view kPartial = ".partial-";
+constexpr std::string_view kBase = "base-";
 
 // The N of a name that is exactly `prefix` and N.
 std::optional<int64_t> number_after(std::string_view prefix, const Path& path) {
@@ -43,11 +47,54 @@ std::map<int64_t, Path> checkpoints_by_version(const Path& folder) {
   return found;
 }
 
+void link_or_copy(const Path& from, const Path& to) {
+  std::error_code error;
+  fs::create_hard_link(from, to, error);
+  if (!error) return;
+  // Some file systems have no links.
+  fs::copy_file(from, to, error);
+  if (error) throw IoError("cannot copy {} to {}: {}", from.string(), to.string(), error.message());
+  File::append(to).sync();
+}
+
+void publish_folder(const Path& from, const Path& to) {
+  sync_directory(from);
+  std::error_code missing;
+  if (!fs::exists(to, missing)) return rename_durably(from, to);
+  // A swap, so that at no moment is the step without a checkpoint.
+  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_EXCHANGE) != 0) {
+    const std::string cause = last_system_error();
+    throw IoError("cannot replace {}: {}", to.string(), cause);
+  }
+  sync_directory(from.parent_path());
+}
+
 }  // namespace
 
 std::optional<Path> latest_checkpoint(const Path& folder) {
   const std::map<int64_t, Path> all = checkpoints_by_version(folder);
   return all.empty() ? std::nullopt : std::optional(all.rbegin()->second);
+}
+
+bool is_checkpoint(const Path& path) {
+  std::error_code missing;
+  return fs::exists(manifest_path(path), missing) ||
+         fs::exists(path / server_file_name(0), missing);
+}
+
+Path find_checkpoint(const Path& path) {
+  if (is_checkpoint(path)) return path;
+  for (const Path& folder : {path, path / "checkpoints"}) {
+    std::error_code missing;
+    if (!fs::is_directory(folder, missing)) continue;
+    if (const std::optional<Path> latest = latest_checkpoint(folder)) return *latest;
+  }
+  throw InputError("there is no checkpoint in {}", path.string());
+}
+
+int64_t next_checkpoint_step(const Path& folder) {
+  const std::map<int64_t, Path> all = checkpoints_by_version(folder);
+  return all.empty() ? 1 : all.rbegin()->first + 1;
 }
 
 void keep_latest_checkpoints(const Path& folder, int64_t count) {
@@ -65,11 +112,23 @@ void remove_partial_checkpoints(const Path& folder) {
   }
 }
 
-PendingCheckpoint::PendingCheckpoint(const Path& folder, int64_t version)
-    : target_(folder / fmt::format("{}{}", kComplete, version)),
-      path_(fs::absolute(folder) / fmt::format("{}{}", kPartial, version)) {
+PendingCheckpoint::PendingCheckpoint(const Path& folder, int servers, int64_t increments)
+    : folder_(folder),
+      // A name of its own, in case a server is still writing for a save that was given up.
+      path_(fs::absolute(folder) / fmt::format("{}{}", kPartial, std::random_device()())),
+      servers_(servers),
+      increments_(increments) {
   make_directories(folder);
   remove_partial_checkpoints(folder);
+  if (const auto latest = increments > 0 ? latest_checkpoint(folder) : std::nullopt) {
+    try {
+      Manifest manifest = Checkpoint(*latest).manifest();
+      if (manifest.increments < increments) base_ = std::move(manifest);
+      base_path_ = *latest;
+    } catch (const InputError&) {
+      base_ = {};  // A full checkpoint makes up for one that has lost files.
+    }
+  }
   make_directories(path_);
 }
 
@@ -78,21 +137,51 @@ PendingCheckpoint::~PendingCheckpoint() {
   fs::remove_all(path_, ignored);
 }
 
-Path PendingCheckpoint::commit(const Manifest& manifest) {
+SaveOrder PendingCheckpoint::order(int server) const {
+  const std::string name = server_file_name(server);
+  const auto base = std::ranges::find(base_.files, name, &ListedFile::name);
+  return {(path_ / name).string(), base == base_.files.end() ? 0 : base->checksum, increments_ > 0};
+}
+
+void PendingCheckpoint::link_base(Manifest& manifest) const {
+  std::vector<ListedFile> files = base_.files;
+  for (ListedFile& file : files) {
+    const Path from = base_path_ / file.name;
+    if (!file.name.starts_with(kBase)) {
+      file.name = fmt::format("{}{}-{}", kBase, base_.increments, file.name);
+    }
+    link_or_copy(from, path_ / file.name);
+  }
+  manifest.files.insert(manifest.files.begin(), files.begin(), files.end());
+  manifest.increments = base_.increments + 1;
+}
+
+Path PendingCheckpoint::commit(int64_t step, std::string_view trainer_state) {
+  Manifest manifest;
+  Contents& contents = manifest;
+  bool needs_base = false;
+  for (int server = 0; server < servers_; ++server) {
+    const Path path = path_ / server_file_name(server);
+    if (!fs::exists(path)) {
+      throw IoError("server {} wrote {}, but it is not here: every host must see that folder",
+                    server, path.string());
+    }
+    const ServerFile file = ServerFile::open(path);
+    if (server == 0) contents = file.contents;
+    if (file.contents != contents) {
+      throw Error("no checkpoint was saved, because servers 0 and {} wrote different versions",
+                  server);
+    }
+    needs_base |= file.base != 0;
+    manifest.files.push_back(file.listing);
+  }
+  if (needs_base) link_base(manifest);
+  manifest.version = step;
+  manifest.trainer_state = trainer_state;
   write_manifest(path_, manifest);
-  sync_directory(path_);
-  std::error_code missing;
-  if (!fs::exists(target_, missing)) {
-    rename_durably(path_, target_);
-    return target_;
-  }
-  // A swap, so that at no moment is the step without a checkpoint.
-  if (::renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) != 0) {
-    const std::string cause = last_system_error();
-    throw IoError("cannot replace {}: {}", target_.string(), cause);
-  }
-  sync_directory(path_.parent_path());
-  return target_;
+  Path target = folder_ / fmt::format("{}{}", kComplete, step);
+  publish_folder(path_, target);
+  return target;
 }
 
 }  // namespace shoal::ps

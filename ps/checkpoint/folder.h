@@ -2,17 +2,28 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "common/file.h"
 #include "ps/checkpoint/manifest.h"
+#include "ps/checkpoint/save_order.h"
 
 namespace shoal::ps {
 
 // The `step-N` in `folder` with the highest N. None if there is none, or no such folder.
 std::optional<Path> latest_checkpoint(const Path& folder);
 
+// `path` itself if it is a checkpoint, or else the latest in it or in its `checkpoints` folder.
+// Throws InputError if there is none.
+Path find_checkpoint(const Path& path);
+// Also true of a `step-N` that has lost its manifest.
+bool is_checkpoint(const Path& path);
+
+// One more than the highest N in `folder`, or 1: for savers that count no steps.
+int64_t next_checkpoint_step(const Path& folder);
+
 // Removes all but the `count` latest checkpoints. Each loses its name before its files, so none is
-// ever seen in part. Throws IoError.
+// ever seen in part. No save may be running there. Throws IoError.
 void keep_latest_checkpoints(const Path& folder, int64_t count);
 
 // Removes what killed saves left in `folder`, as far as it can. No save may be running there.
@@ -22,21 +33,28 @@ void remove_partial_checkpoints(const Path& folder);
 // it. One at a time for a folder. Failures are IoError.
 class PendingCheckpoint {
  public:
-  // Also removes what a killed save left in `folder`.
-  PendingCheckpoint(const Path& folder, int64_t version);
+  // Also removes what a killed save left in `folder`. Up to `increments` checkpoints in a row hold
+  // only what changed since the one before.
+  PendingCheckpoint(const Path& folder, int servers, int64_t increments = 0);
   PendingCheckpoint(const PendingCheckpoint&) = delete;
   PendingCheckpoint& operator=(const PendingCheckpoint&) = delete;
   ~PendingCheckpoint();
 
-  // Where the servers write. Absolute, because their working folders may differ.
-  const Path& path() const { return path_; }
+  SaveOrder order(int server) const;
 
-  // Adds the manifest and makes the folder `step-N`, in place of one that exists. Returns its path.
-  Path commit(const Manifest& manifest);
+  // Once every server has written its file: adds the manifest, links the files that those build on,
+  // and makes the folder `step-N`, in place of one that exists. Returns its path.
+  Path commit(int64_t step, std::string_view trainer_state);
 
  private:
-  Path target_;
+  void link_base(Manifest& manifest) const;
+
+  Path folder_;
   Path path_;
+  int servers_;
+  int64_t increments_;
+  Path base_path_;
+  Manifest base_;  // Without files, unless this checkpoint may build on it.
 };
 
 }  // namespace shoal::ps

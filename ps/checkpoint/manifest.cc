@@ -1,28 +1,39 @@
 #include "ps/checkpoint/manifest.h"
 
-#include <capnp/message.h>
-#include <xxhash.h>
-
 #include "proto/checkpoint.capnp.h"
-#include "ps/protocol/schema.h"
+#include "ps/checkpoint/encoding.h"
 
 namespace shoal::ps {
 namespace {
 
-FileHeader header_for(std::span<const std::byte> body) {
-  return {.magic = {'S', 'H', 'O', 'A', 'L', 'M', 'A', 'N'},
-          .tag = XXH3_64bits(body.data(), body.size())};
+constexpr std::array<char, 8> kManifestMagic = {'S', 'H', 'O', 'A', 'L', 'M', 'A', 'N'};
+
+void read_format_1(proto::Manifest::Reader in, Manifest& manifest) {
+  manifest.states.assign(manifest.parameters.size(), {manifest.version, in.getOptimizerSteps()});
+  for (const auto file : in.getPlainFiles()) {
+    std::vector<PlainSection>& sections = manifest.plain_files.emplace_back();
+    for (const auto section : file.getSections()) {
+      const int id = section.getParameter();
+      if (id < 0 || id >= std::ssize(manifest.parameters))
+        throw Error("it has no parameter {}", id);
+      sections.push_back({id, section.getShard(), static_cast<uint64_t>(section.getRows())});
+    }
+  }
 }
 
-Manifest parse(std::span<const std::byte> body) {
-  capnp::FlatArrayMessageReader reader = open_message(body);
-  const auto in = reader.getRoot<proto::Manifest>();
+Manifest parse_manifest(proto::Manifest::Reader in, uint64_t format) {
   const auto state = in.getTrainerState().asChars();
-  Manifest manifest{.version = in.getVersion(),
-                    .optimizer_steps = in.getOptimizerSteps(),
-                    .trainer_state = {state.begin(), state.end()},
-                    .parameters = read_parameters(in.getParameters())};
-  for (const auto file : in.getFiles()) manifest.files.push_back(read_sections(file.getSections()));
+  Manifest manifest{read_contents(in), {state.begin(), state.end()}, {}, in.getIncrements()};
+  for (const auto file : in.getFiles()) {
+    const std::string name = to_string(file.getName());
+    if (Path(name).has_parent_path()) throw Error("it lists {}, outside its folder", name);
+    manifest.files.push_back({name, file.getSize(), file.getChecksum()});
+  }
+  if (format == 1) read_format_1(in, manifest);
+  // The format's number is outside the checksum.
+  if (manifest.files.empty() == manifest.plain_files.empty() || (format == 1 && in.hasStates())) {
+    throw Error("its content is not of format {}", format);
+  }
   return manifest;
 }
 
@@ -30,53 +41,40 @@ Manifest parse(std::span<const std::byte> body) {
 
 Path manifest_path(const Path& checkpoint) { return checkpoint / "manifest.bin"; }
 
-Path server_file_path(const Path& checkpoint, int server) {
-  return checkpoint / fmt::format("server-{}.bin", server);
-}
+std::string server_file_name(int server) { return fmt::format("server-{}.bin", server); }
 
 void write_manifest(const Path& checkpoint, const Manifest& manifest) {
   capnp::MallocMessageBuilder builder;
   auto out = builder.initRoot<proto::Manifest>();
-  out.setVersion(manifest.version);
-  out.setOptimizerSteps(manifest.optimizer_steps);
+  write_contents(manifest, out);
   const std::string& state = manifest.trainer_state;
   out.setTrainerState(kj::arrayPtr(state.data(), state.size()).asBytes());
-  write_parameters(manifest.parameters, out.initParameters(manifest.parameters.size()));
+  out.setIncrements(manifest.increments);
   auto files = out.initFiles(manifest.files.size());
   for (unsigned i = 0; i < files.size(); ++i) {
-    write_sections(manifest.files[i], files[i].initSections(manifest.files[i].size()));
+    files[i].setName(manifest.files[i].name.c_str());
+    files[i].setSize(manifest.files[i].size);
+    files[i].setChecksum(manifest.files[i].checksum);
   }
-  const kj::Array<capnp::word> words = capnp::messageToFlatArray(builder);
-  const auto body = std::as_bytes(std::span(words.begin(), words.size()));
-  const FileHeader header = header_for(body);
+  const MessageBytes body(builder);
   File file = File::create(manifest_path(checkpoint));
-  file.write(std::as_bytes(std::span(&header, 1)));
-  file.write(body);
+  write_struct(file, FileHeader{.magic = kManifestMagic, .tag = checksum_of(body.bytes())});
+  file.write(body.bytes());
   file.sync();
 }
 
 Manifest read_manifest(const Path& checkpoint) {
   const File file = File::open(manifest_path(checkpoint));
   const std::string name = file.path().string();
-  FileHeader header{};
-  file.read_at(0, std::as_writable_bytes(std::span(&header, 1)));
-  const FileHeader ours = header_for({});
-  if (header.magic != ours.magic) throw InputError("{} is not a checkpoint's manifest", name);
-  if (header.format != ours.format) {
-    throw InputError("{} is in format {}, but this release reads format {}", name, header.format,
-                     ours.format);
+  const auto header = read_struct<FileHeader>(file, 0);
+  if (header.magic != kManifestMagic) throw InputError("{} is not a checkpoint's manifest", name);
+  if (header.format < 1 || header.format > kCheckpointFormat) {
+    throw InputError("{} is in format {}, but this release reads formats 1 to {}", name,
+                     header.format, kCheckpointFormat);
   }
-  std::vector<uint64_t> words((file.size() - sizeof(header)) / sizeof(uint64_t));
-  const auto body = std::as_writable_bytes(std::span(words));
-  file.read_at(sizeof(header), body);
-  if (header != header_for(body)) throw InputError("{} is truncated or damaged", name);
-  try {
-    return parse(body);
-  } catch (const kj::Exception&) {
-    throw InputError("{} is damaged", name);
-  } catch (const Error& error) {
-    throw InputError("cannot read {}: {}", name, error.what());
-  }
+  return MessageBytes(file, sizeof(header), file.size() - sizeof(header), header.tag)
+      .parse<proto::Manifest>(file.path(),
+                              [&](auto in) { return parse_manifest(in, header.format); });
 }
 
 }  // namespace shoal::ps

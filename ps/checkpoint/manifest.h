@@ -1,22 +1,43 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "common/file.h"
-#include "ps/layout.h"
+#include "ps/parameter_config.h"
 
 namespace shoal::ps {
 
-// What a checkpoint says about itself. docs/formats.md describes the files.
-struct Manifest {
-  int64_t version = 0;          // Steps done, including aborted ones.
-  int64_t optimizer_steps = 0;  // Steps committed.
-  std::string trainer_state;
+// What every server agrees on at one moment.
+struct Contents {
+  int64_t version = 0;  // Of a job: steps done, including aborted ones.
   std::vector<ParameterConfig> parameters;
-  std::vector<std::vector<Section>> files;  // By the rank of the server that wrote them.
+  std::vector<ParameterState> states;  // One for each parameter.
+
+  bool operator==(const Contents&) const = default;
+};
+
+// A server's file in a checkpoint's folder.
+struct ListedFile {
+  std::string name;
+  uint64_t size = 0;
+  uint64_t checksum = 0;  // Of its index, which has those of its data.
+};
+
+// A format 1 file has no index, so the manifest lists its sections.
+struct PlainSection {
+  int parameter = 0;
+  int shard = 0;
+  uint64_t rows = 0;
+};
+
+// What a checkpoint says about itself. docs/formats.md describes the files.
+struct Manifest : Contents {
+  std::string trainer_state;
+  std::vector<ListedFile> files;                       // The oldest first.
+  int64_t increments = 0;                              // Since the last full checkpoint.
+  std::vector<std::vector<PlainSection>> plain_files;  // Format 1 only, by server rank.
 };
 
 // Throws IoError.
@@ -25,19 +46,6 @@ void write_manifest(const Path& checkpoint, const Manifest& manifest);
 Manifest read_manifest(const Path& checkpoint);
 
 Path manifest_path(const Path& checkpoint);
-Path server_file_path(const Path& checkpoint, int server);
-
-// The first bytes of both kinds of file.
-struct FileHeader {
-  std::array<char, 8> magic;
-  uint64_t format = 1;
-  uint64_t tag = 0;  // The manifest's checksum, or the version in a server's file.
-
-  bool operator==(const FileHeader&) const = default;
-};
-
-inline FileHeader server_file_header(int64_t version) {
-  return {.magic = {'S', 'H', 'O', 'A', 'L', 'S', 'R', 'V'}, .tag = static_cast<uint64_t>(version)};
-}
+std::string server_file_name(int server);
 
 }  // namespace shoal::ps

@@ -191,22 +191,14 @@ void Client::push(int64_t step, std::span<const Gradient> gradients, const Slice
 Path Client::save(int64_t version, const Path& folder, std::string_view trainer_state) {
   impl_->require_first_worker("save a checkpoint");
   if (version > impl_->seen_version) wait(version);
-  PendingCheckpoint pending(folder, version);
-  Manifest manifest{.version = version,
-                    .trainer_state = std::string(trainer_state),
-                    .parameters = impl_->router().layout().parameters()};
-  manifest.files.resize(servers());
+  PendingCheckpoint pending(folder, servers());
   for (int server = 0; server < servers(); ++server) {
-    const std::string path = server_file_path(pending.path(), server).string();
+    const std::string path = pending.order(server).file;
     impl_->ask({.peer = impl_->cluster.servers[server], .body = Save{version, path}},
-               "write " + path, [&, server](const Message& reply) {
-                 const auto& saved = body_of<Saved>(reply);
-                 manifest.optimizer_steps = saved.optimizer_steps;
-                 manifest.files[server] = saved.sections;
-               });
+               "write " + path, [](const Message& reply) { body_of<Saved>(reply); });
   }
   impl_->settle();
-  return pending.commit(manifest);
+  return pending.commit(version, trainer_state);
 }
 
 std::vector<std::string> Client::all_gather(std::string_view bytes) {

@@ -126,7 +126,7 @@ TEST_F(CheckpointTest, ADamagedFileIsRefusedByName) {
   for (const char* name : {"manifest.bin", "server-0.bin", "server-1.bin"}) {
     const std::string content = read_file(saved_ / name);
     std::string newer = content;
-    newer[8] = 2;
+    newer[8] = 3;
     for (const std::string& damaged : {content.substr(0, 5), content.substr(0, content.size() - 1),
                                        content + "12345678", newer}) {
       File::create(saved_ / name).write(damaged);

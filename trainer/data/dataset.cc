@@ -5,12 +5,26 @@
 #include "trainer/data/row_loader.h"
 
 namespace shoal {
+namespace {
+
+DataIndex load_prepared(const Path& cache) {
+  std::optional<DataIndex> index = DataIndex::load(cache);
+  if (!index) {
+    throw InputError("{} holds no prepared data that this Shoal can read", cache.string());
+  }
+  return std::move(*index);
+}
+
+}  // namespace
+
+void replace_recipe(const Path& cache, const Recipe& recipe) {
+  DataIndex index = load_prepared(cache);
+  index.recipe = recipe;
+  index.save();
+}
 
 Dataset Dataset::open(const Path& cache) {
-  std::optional<DataIndex> index = DataIndex::load(cache);
-  if (!index)
-    throw InputError("{} holds no prepared data that this Shoal can read", cache.string());
-  return Dataset(std::make_shared<const DataIndex>(std::move(*index)));
+  return Dataset(std::make_shared<const DataIndex>(load_prepared(cache)));
 }
 
 const Recipe& Dataset::recipe() const { return index_->recipe; }

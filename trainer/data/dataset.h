@@ -28,6 +28,9 @@ enum class IfChanged { kRebuild, kRefuse };
 void prepare_dataset(const DataRequest& request, const Path& cache, IfChanged if_changed,
                      const Log& log);
 
+// Puts a recipe that was fitted elsewhere, for the same inputs and columns, in a prepared cache.
+void replace_recipe(const Path& cache, const Recipe& recipe);
+
 struct DataIndex;
 
 // Prepared data. Immutable and cheap to copy; any thread may use it.

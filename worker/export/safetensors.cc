@@ -4,17 +4,9 @@
 
 #include "common/error.h"
 #include "worker/graph/dynamic_table.h"
+#include "worker/import/safetensors/type_name.h"
 
 namespace shoal {
-namespace {
-
-std::string type_name(DType dtype) {
-  if (dtype == DType::kBool) return "BOOL";
-  const char family = is_floating(dtype) ? 'F' : format_as(dtype).starts_with('u') ? 'U' : 'I';
-  return fmt::format("{}{}", family, 8 * size_of(dtype));
-}
-
-}  // namespace
 
 void export_safetensors(const Graph& graph, const Path& path) {
   std::vector<Initializer> tensors = graph.initializers;
@@ -27,7 +19,7 @@ void export_safetensors(const Graph& graph, const Path& path) {
   nlohmann::json header = {{"__metadata__", graph.metadata}};
   uint64_t offset = 0;
   for (const auto& [name, data, mark, notes] : tensors) {
-    header[name] = {{"dtype", type_name(data->dtype())},
+    header[name] = {{"dtype", safetensors_type_name(data->dtype())},
                     {"shape", data->shape()},
                     {"data_offsets", {offset, offset + data->byte_size()}}};
     offset += data->byte_size();

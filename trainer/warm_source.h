@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ps/checkpoint/checkpoint.h"
+#include "worker/features/recipe.h"
+
+namespace shoal {
+
+// What a run, a checkpoint, an ONNX file or a safetensors file has to offer a new job. Its files
+// are held open, and weights are read when needed.
+struct WarmSource {
+  struct Weights {
+    TensorSourcePtr values;
+    TensorSourcePtr keys;         // Of a dynamic table: one for each row.
+    std::optional<int> saved_as;  // Its place in the checkpoint's manifest.
+  };
+
+  // Throws InputError.
+  static WarmSource open(const Path& path);
+
+  std::string name;  // For messages.
+  std::map<std::string, Weights> tensors;
+  std::optional<ps::Checkpoint> checkpoint;
+  std::optional<Recipe> recipe;
+};
+
+}  // namespace shoal
