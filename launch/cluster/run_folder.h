@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launch/process/descriptor.h"
+#include "common/descriptor.h"
 #include "launch/process/messages.h"
 
 namespace shoal::launch {

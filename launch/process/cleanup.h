@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "common/descriptor.h"
 #include "common/file.h"
-#include "launch/process/descriptor.h"
 
 namespace shoal::launch {
 

@@ -11,7 +11,7 @@
 #include <array>
 #include <fstream>
 
-#include "launch/process/descriptor.h"
+#include "common/descriptor.h"
 
 namespace shoal::launch {
 namespace {

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "launch/process/descriptor.h"
+#include "common/descriptor.h"
 #include "launch/process/spawn.h"
 
 namespace shoal::launch {

@@ -7,7 +7,7 @@
 
 #include <csignal>
 
-#include "launch/process/descriptor.h"
+#include "common/descriptor.h"
 
 namespace shoal::launch {
 namespace {

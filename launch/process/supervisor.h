@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/process/descriptor.h"
+#include "common/descriptor.h"
 #include "launch/process/process_group.h"
 
 namespace shoal::launch {

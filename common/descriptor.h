@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 
-namespace shoal::launch {
+namespace shoal {
 
 // Returns a system call's result, or throws IoError "cannot ACTION: CAUSE" if it is negative.
 template <typename Result>
@@ -32,9 +32,10 @@ class Descriptor {
   }
 
   int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
 
  private:
   int number_ = -1;
 };
 
-}  // namespace shoal::launch
+}  // namespace shoal
