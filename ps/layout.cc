@@ -40,8 +40,7 @@ int64_t Placement::positions_before(int shard, uint64_t position) const {
 std::vector<RowRange> Placement::runs_on(const ShardMap& owners, int server, RowRange range) const {
   std::vector<RowRange> runs;
   for (int64_t row = range.begin; row < range.end;) {
-    const int64_t block_end = ((offset_ + row) | (block_rows() - 1)) + 1 - offset_;
-    const int64_t end = std::min(block_end, range.end);
+    const int64_t end = std::min(block_end(row), range.end);
     if (owners[shard_of(row)] == server) {
       if (runs.empty() || runs.back().end != row) runs.push_back({row, row});
       runs.back().end = end;
@@ -80,6 +79,18 @@ void Layout::remove_last() {
   fingerprints_.pop_back();
   placements_.pop_back();
   parameters_.pop_back();
+}
+
+void Layout::replace(int id, ParameterConfig config) {
+  validate(config);
+  const ParameterConfig& old = this->config(id);
+  const Placement placement(config, id, 0);
+  if (config.name != old.name || config.kind != old.kind ||
+      placement.rows() != placements_[id].rows() || placement.width() != placements_[id].width()) {
+    throw ConflictError("'{}' cannot be replaced by a parameter of another name, kind or size",
+                        old.name);
+  }
+  parameters_[id] = std::move(config);
 }
 
 std::optional<int> Layout::find(std::string_view name) const {

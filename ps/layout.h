@@ -24,6 +24,9 @@ using ShardSet = std::bitset<kShardCount>;
 
 ShardMap spread_shards(int servers);
 
+// The shard of a dynamic table's key.
+inline int hashed_shard(int64_t key) { return static_cast<int>(mix_bits(key) % kShardCount); }
+
 // Rows from `begin` up to, but not including, `end`.
 struct RowRange {
   int64_t begin = 0;
@@ -48,13 +51,16 @@ class Placement {
 
   // Defined for any key, even one outside a static table.
   int shard_of(int64_t key) const {
-    if (hashed_) return mix_bits(key) % kShardCount;
+    if (hashed_) return hashed_shard(key);
     const uint64_t block = (offset_ + key) >> block_bits_;
     return (block + first_shard(block / kShardCount)) % kShardCount;
   }
 
   // The rest is for numbered rows. A dynamic table has none.
   int64_t rows() const { return rows_; }
+
+  // The first row of the next block.
+  int64_t block_end(int64_t row) const { return ((offset_ + row) | (block_rows() - 1)) + 1 - offset_; }
 
   // How many of the rows before `row` are in `shard`.
   int64_t rows_before(int shard, int64_t row) const {
@@ -105,6 +111,8 @@ class Layout {
   // Returns the new id, or throws as above. References to configs and placements do not survive it.
   int add(ParameterConfig config);
   void remove_last();
+  // Throws ConflictError unless the name, kind and shape stay, and with them the placement.
+  void replace(int id, ParameterConfig config);
 
   std::optional<int> find(std::string_view name) const;
   int size() const { return static_cast<int>(parameters_.size()); }

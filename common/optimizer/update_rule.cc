@@ -1,5 +1,6 @@
 #include "common/optimizer/update_rule.h"
 
+#include <algorithm>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -13,6 +14,10 @@
 #include <xmmintrin.h>
 #endif
 
+// For lambdas, which would otherwise be compiled for no target, and might be called.
+#undef SHOAL_INLINED
+#define SHOAL_INLINED HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace shoal::HWY_NAMESPACE {
 namespace {
@@ -25,13 +30,34 @@ using Vector = hn::Vec<Floats>;
 struct Whole {
   HWY_INLINE Vector load(const float* from) const { return hn::LoadU(Floats(), from); }
   HWY_INLINE void store(Vector value, float* to) const { hn::StoreU(value, Floats(), to); }
+  HWY_INLINE Vector trim(Vector value) const { return value; }
 };
 
 struct Tail {
   size_t count;
   HWY_INLINE Vector load(const float* from) const { return hn::LoadN(Floats(), from, count); }
   HWY_INLINE void store(Vector value, float* to) const { hn::StoreN(value, Floats(), to, count); }
+  // Zeroes the lanes past the end.
+  HWY_INLINE Vector trim(Vector value) const {
+    return hn::IfThenElseZero(hn::FirstN(Floats(), count), value);
+  }
 };
+
+template <typename Access>
+struct WithoutStores {
+  Access access;
+  HWY_INLINE Vector load(const float* from) const { return access.load(from); }
+  HWY_INLINE void store(Vector, float*) const {}
+};
+
+// Calls `visit(access, i)` for each vector of the elements in [begin, end).
+template <typename Visit>
+HWY_INLINE void for_each_vector(size_t begin, size_t end, const Visit& visit) {
+  const size_t lanes = hn::Lanes(Floats());
+  size_t i = begin;
+  for (; i + lanes <= end; i += lanes) visit(Whole(), i);
+  if (i < end) visit(Tail{end - i}, i);
+}
 
 HWY_INLINE Vector all(float value) { return hn::Set(Floats(), value); }
 
@@ -71,6 +97,13 @@ HWY_INLINE Vector adam_direction(const UpdateRule& rule, Access access, Vector g
 }
 
 template <typename Access>
+HWY_INLINE Vector lamb_direction(const UpdateRule& rule, Access access, Vector weight,
+                                 Vector gradient, float* slots, size_t stride) {
+  return hn::MulAdd(adam_direction(rule, access, gradient, slots, stride), all(rule.mean_scale),
+                    hn::Mul(weight, all(rule.weight_decay)));
+}
+
+template <typename Access>
 HWY_INLINE Vector rmsprop_direction(const UpdateRule& rule, Access access, Vector gradient,
                                     float* slots, size_t stride) {
   Vector square = hn::MulAdd(hn::Mul(gradient, all(rule.square_share)), gradient,
@@ -84,9 +117,9 @@ HWY_INLINE Vector rmsprop_direction(const UpdateRule& rule, Access access, Vecto
     // Rounding can take the variance of a steady gradient below zero.
     square = hn::ZeroIfNegative(hn::NegMulAdd(mean, mean, square));
   }
-  const Vector scaled = hn::Div(gradient, hn::Add(hn::Sqrt(square), all(rule.eps)));
-  if (rule.slot_count == (rule.centered ? 2 : 1)) return scaled;
-  const Vector buffer = hn::MulAdd(access.load(slots + stride), all(rule.momentum), scaled);
+  const Vector normed = hn::Div(gradient, hn::Add(hn::Sqrt(square), all(rule.eps)));
+  if (rule.slot_count == (rule.centered ? 2 : 1)) return normed;
+  const Vector buffer = hn::MulAdd(access.load(slots + stride), all(rule.momentum), normed);
   access.store(buffer, slots + stride);
   return buffer;
 }
@@ -113,12 +146,17 @@ template <typename Access>
 HWY_INLINE Vector step(const UpdateRule& rule, Access access, Vector weight, Vector gradient,
                        float* slots, size_t stride) {
   if (rule.kind == OptimizerKind::kAssign) return gradient;
-  if (rule.kind == OptimizerKind::kFtrl)
+  if (rule.kind == OptimizerKind::kFtrl) {
     return ftrl_weight(rule, access, weight, gradient, slots, stride);
+  }
+  if (rule.kind == OptimizerKind::kLamb) {
+    return hn::NegMulAdd(lamb_direction(rule, access, weight, gradient, slots, stride),
+                         all(rule.step_size), weight);
+  }
   if (rule.weight_decay != 0) gradient = hn::MulAdd(weight, all(rule.weight_decay), gradient);
   const Vector direction =
       rule.kind == OptimizerKind::kSgd       ? sgd_direction(rule, access, gradient, slots)
-      : rule.kind == OptimizerKind::kAdagrad ? adagrad_direction(rule, access, gradient, slots)
+      : rule.kind == OptimizerKind::kAdagrad || rule.kind == OptimizerKind::kRowwiseAdagrad ? adagrad_direction(rule, access, gradient, slots)
       : rule.kind == OptimizerKind::kRmsprop
           ? rmsprop_direction(rule, access, gradient, slots, stride)
           : adam_direction(rule, access, gradient, slots, stride);
@@ -126,70 +164,121 @@ HWY_INLINE Vector step(const UpdateRule& rule, Access access, Vector weight, Vec
 }
 
 template <typename Access>
-HWY_INLINE void step_dense(const UpdateRule& rule, Access access, const DenseUpdate& update,
-                           size_t i) {
-  Vector gradient = access.load(update.gradients[0] + i);
-  for (const float* slice : update.gradients.subspan(1)) {
-    gradient = hn::Add(gradient, access.load(slice + i));
-  }
-  float* slots = rule.slot_count > 0 ? update.slots + i : nullptr;
-  access.store(
-      step(rule, access, access.load(update.values + i), gradient, slots, update.slot_stride),
-      update.new_values + i);
+HWY_INLINE Vector sum_of(Access access, std::span<const float* const> slices, size_t i) {
+  Vector sum = access.load(slices[0] + i);
+  for (const float* slice : slices.subspan(1)) sum = hn::Add(sum, access.load(slice + i));
+  return sum;
 }
 
-template <typename Access>
-HWY_INLINE void step_row(const UpdateRule& rule, Access access, const RowUpdate& update, size_t row,
-                         size_t i) {
-  float* values = update.records[row] + i;
-  const Vector weight = access.load(values);
-  access.store(weight, update.old_values + row * update.width + i);
-  access.store(step(rule, access, weight, access.load(update.gradients[row] + i),
-                    values + update.width, update.width),
-               values);
+HWY_INLINE Vector scaled(const UpdateRule& rule, Vector gradient) {
+  return hn::Mul(gradient, all(rule.gradient_scale));
 }
 
-// These two take copies, which stores cannot alias, so the coefficients stay in registers.
+// These take copies, which stores cannot alias, so the coefficients stay in registers.
 void apply_dense(UpdateRule rule, DenseUpdate update, size_t begin, size_t end) {
-  const size_t lanes = hn::Lanes(Floats());
-  size_t i = begin;
-  for (; i + lanes <= end; i += lanes) step_dense(rule, Whole(), update, i);
-  if (i < end) step_dense(rule, Tail{end - i}, update, i);
+  for_each_vector(begin, end, [&](auto access, size_t i) SHOAL_INLINED {
+    float* slots = rule.slot_count > 0 ? update.slots + i : nullptr;
+    access.store(step(rule, access, access.load(update.values + i),
+                      scaled(rule, sum_of(access, update.gradients, i)), slots, update.slot_stride),
+                 update.new_values + i);
+  });
+}
+
+LambSquares measure_lamb(UpdateRule rule, DenseUpdate update, size_t begin, size_t end) {
+  Vector weights = all(0);
+  Vector directions = all(0);
+  for_each_vector(begin, end, [&](auto access, size_t i) SHOAL_INLINED {
+    const Vector weight = access.load(update.values + i);
+    const Vector direction = access.trim(lamb_direction(
+        rule, WithoutStores<decltype(access)>{access}, weight,
+        scaled(rule, sum_of(access, update.gradients, i)), update.slots + i, update.slot_stride));
+    weights = hn::MulAdd(weight, weight, weights);
+    directions = hn::MulAdd(direction, direction, directions);
+  });
+  return {hn::ReduceSum(Floats(), weights), hn::ReduceSum(Floats(), directions)};
+}
+
+double sum_squares(std::span<const float* const> slices, size_t begin, size_t end) {
+  Vector squares = all(0);
+  for_each_vector(begin, end, [&](auto access, size_t i) SHOAL_INLINED {
+    const Vector sum = sum_of(access, slices, i);
+    squares = hn::MulAdd(sum, sum, squares);
+  });
+  return hn::ReduceSum(Floats(), squares);
+}
+
+HWY_INLINE void step_row(const UpdateRule& rule, size_t width, float* record, const float* gradient,
+                         float* old_values) {
+  for_each_vector(0, width, [&](auto access, size_t i) SHOAL_INLINED {
+    const Vector weight = access.load(record + i);
+    access.store(weight, old_values + i);
+    access.store(step(rule, access, weight, scaled(rule, access.load(gradient + i)),
+                      record + width + i, width),
+                 record + i);
+  });
+}
+
+// The row has one accumulator, of the mean square of its gradient.
+HWY_INLINE void step_rowwise(const UpdateRule& rule, size_t width, float* record,
+                             const float* gradient, float* old_values) {
+  const auto decayed = [&](auto access, size_t i) SHOAL_INLINED {
+    return hn::MulAdd(access.load(record + i), all(rule.weight_decay),
+                      scaled(rule, access.load(gradient + i)));
+  };
+  Vector squares = all(0);
+  for_each_vector(0, width, [&](auto access, size_t i) SHOAL_INLINED {
+    const Vector slope = decayed(access, i);
+    squares = hn::MulAdd(slope, slope, squares);
+  });
+  record[width] += hn::ReduceSum(Floats(), squares) / static_cast<float>(width);
+  const Vector rate = all(rule.step_size / (std::sqrt(record[width]) + rule.eps));
+  for_each_vector(0, width, [&](auto access, size_t i) SHOAL_INLINED {
+    const Vector weight = access.load(record + i);
+    access.store(weight, old_values + i);
+    access.store(hn::NegMulAdd(decayed(access, i), rate, weight), record + i);
+  });
 }
 
 void apply_rows(UpdateRule rule, RowUpdate update) {
   constexpr size_t kRowsAhead = 48;
   constexpr size_t kLineFloats = 16;
+  const size_t width = update.width;
+  const bool is_rowwise = rule.kind == OptimizerKind::kRowwiseAdagrad;
   // Past a few lines the processor's own prefetcher takes over.
-  const size_t prefetched = HWY_MIN(update.width * (1 + rule.slot_count), 8 * kLineFloats);
-  const size_t lanes = hn::Lanes(Floats());
+  const size_t prefetched =
+      HWY_MIN(is_rowwise ? width + 1 : width * (1 + rule.slot_count), 8 * kLineFloats);
+  const float step_size = rule.step_size;
   for (size_t row = 0; row < update.records.size(); ++row) {
-    if (row + kRowsAhead < update.records.size()) {
+    if (row + kRowsAhead < update.records.size() && update.records[row + kRowsAhead] != nullptr) {
       const float* ahead = update.records[row + kRowsAhead];
       for (size_t i = 0; i < prefetched; i += kLineFloats) hwy::Prefetch(ahead + i);
-      // A row in a message need not start on a cache line.
+      // Neither a record nor a row in a message need start on a cache line.
+      if (prefetched % kLineFloats != 0) hwy::Prefetch(ahead + prefetched - 1);
       hwy::Prefetch(update.gradients[row + kRowsAhead]);
-      hwy::Prefetch(update.gradients[row + kRowsAhead] + update.width - 1);
+      hwy::Prefetch(update.gradients[row + kRowsAhead] + width - 1);
     }
-    size_t i = 0;
-    for (; i + lanes <= update.width; i += lanes) step_row(rule, Whole(), update, row, i);
-    if (i < update.width) step_row(rule, Tail{update.width - i}, update, row, i);
+    float* record = update.records[row];
+    if (record == nullptr) continue;
+    float* old_values = update.old_values + row * width;
+    if (is_rowwise) {
+      step_rowwise(rule, width, record, update.gradients[row], old_values);
+      continue;
+    }
+    if (HWY_UNLIKELY(rule.kind == OptimizerKind::kLamb)) {
+      const DenseUpdate alone{{&update.gradients[row], 1}, record, record, record + width, width};
+      rule.step_size = step_size * measure_lamb(rule, alone, 0, width).trust_ratio();
+    }
+    step_row(rule, width, record, update.gradients[row], old_values);
   }
 }
 
 bool check_finite(const float* values, size_t count) {
   // x - x is all zero bits for a finite x, and NaN otherwise.
-  const size_t lanes = hn::Lanes(Floats());
-  Vector seen = hn::Zero(Floats());
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    const Vector x = Whole().load(values + i);
+  Vector seen = all(0);
+  for_each_vector(0, count, [&](auto access, size_t i) SHOAL_INLINED {
+    const Vector x = access.load(values + i);
     seen = hn::Or(seen, hn::Sub(x, x));
-  }
-  if (i < count) {
-    const Vector x = Tail{count - i}.load(values + i);
-    seen = hn::Or(seen, hn::Sub(x, x));
-  }
+  });
   return hn::AllFalse(Floats(), hn::IsNaN(seen));
 }
 
@@ -203,6 +292,8 @@ namespace {
 
 HWY_EXPORT(apply_dense);
 HWY_EXPORT(apply_rows);
+HWY_EXPORT(measure_lamb);
+HWY_EXPORT(sum_squares);
 HWY_EXPORT(check_finite);
 
 // The moments of a weight that gets no gradient decay into subnormal numbers and stay there, and
@@ -220,11 +311,15 @@ class [[maybe_unused]] FlushSubnormals {
 
 }  // namespace
 
-UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
+double LambSquares::trust_ratio() const {
+  return weights > 0 && update > 0 ? std::sqrt(weights / update) : 1;
+}
+
+UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step, double lr)
     : kind(config.kind),
       slot_count(slot_names(config).size()),
       nesterov(config.nesterov),
-
+      step_size(lr),
       weight_decay(config.weight_decay),
       momentum(config.momentum),
       beta2(config.beta2),
@@ -232,8 +327,6 @@ UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
       eps(config.eps),
       centered(config.centered),
       l1(config.l1) {
-  const double lr = config.lr * config.schedule.factor(step);
-  step_size = lr;
   switch (kind) {
     case OptimizerKind::kSgd:
       // The first step's gradient becomes the buffer undamped.
@@ -248,9 +341,13 @@ UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
       weight_decay = 0;
       [[fallthrough]];
     case OptimizerKind::kAdam:
-    case OptimizerKind::kLamb:
       gradient_share = 1 - config.beta1;
       step_size = lr / (1 - std::pow(config.beta1, step));
+      bias_correction2_root = std::sqrt(1 - std::pow(config.beta2, step));
+      break;
+    case OptimizerKind::kLamb:
+      gradient_share = 1 - config.beta1;
+      mean_scale = 1 / (1 - std::pow(config.beta1, step));
       bias_correction2_root = std::sqrt(1 - std::pow(config.beta2, step));
       break;
     case OptimizerKind::kRmsprop:
@@ -258,6 +355,9 @@ UpdateRule::UpdateRule(const OptimizerConfig& config, int64_t step)
       square_share = 1 - config.alpha;
       break;
     case OptimizerKind::kFtrl:
+      // FTRL divides by the rate, which a schedule may take to 0.
+      lr = std::max(lr, 1e-6 * config.lr);
+      step_size = lr;
       ridge = 2 * config.l2 + config.beta / lr;
       break;
     case OptimizerKind::kAssign:
@@ -273,6 +373,15 @@ void UpdateRule::apply(const DenseUpdate& update, size_t begin, size_t end) cons
 void UpdateRule::apply(const RowUpdate& update) const {
   const FlushSubnormals flush;
   HWY_DYNAMIC_DISPATCH(apply_rows)(*this, update);
+}
+
+LambSquares UpdateRule::measure(const DenseUpdate& update, size_t begin, size_t end) const {
+  const FlushSubnormals flush;
+  return HWY_DYNAMIC_DISPATCH(measure_lamb)(*this, update, begin, end);
+}
+
+double squared_norm_of_sum(std::span<const float* const> slices, size_t begin, size_t end) {
+  return HWY_DYNAMIC_DISPATCH(sum_squares)(slices, begin, end);
 }
 
 bool all_finite(std::span<const float> values) {

@@ -20,25 +20,39 @@ struct DenseUpdate {
 // Rows whose weights are directly followed by each slot, and are updated in place.
 struct RowUpdate {
   size_t width = 0;
-  std::span<float* const> records;
+  std::span<float* const> records;  // A null one is skipped.
   const float* const* gradients = nullptr;  // One row for each record.
   float* old_values = nullptr;              // Receives the weights as they were, row after row.
 };
 
-// An optimizer's arithmetic at one step, vectorised for the processor that runs it. An element's
-// result depends on that element alone, however the work is cut up. Any thread may apply it.
+// The squared norms of some weights and of LAMB's update to them.
+struct LambSquares {
+  double weights = 0;
+  double update = 0;
+
+  // What the learning rate is multiplied by.
+  double trust_ratio() const;
+};
+
+// An optimizer's arithmetic at one step, vectorised for the processor that runs it. An element's result depends on that element alone, or in a table on its row, however the work is cut up. Any thread may apply it.
 struct UpdateRule {
   // `step` counts from 1, as in torch.optim.
-  UpdateRule(const OptimizerConfig& config, int64_t step);
+  UpdateRule(const OptimizerConfig& config, int64_t step)
+      : UpdateRule(config, step, config.lr * config.schedule.factor(step)) {}
+  // With `lr` in place of the config's rate and schedule. For LAMB on a dense tensor it includes the trust ratio; a row's is worked out here.
+  UpdateRule(const OptimizerConfig& config, int64_t step, double lr);
 
   // Updates the elements in [begin, end).
   void apply(const DenseUpdate& update, size_t begin, size_t end) const;
   void apply(const RowUpdate& update) const;
+  // For LAMB: what `apply` would do to a few thousand elements at most. It changes nothing.
+  LambSquares measure(const DenseUpdate& update, size_t begin, size_t end) const;
 
   // The coefficients are worked out in double precision and rounded once, as PyTorch does.
   OptimizerKind kind;
   size_t slot_count;
   bool nesterov;
+  float gradient_scale = 1;
   float step_size;
   float weight_decay;      // Of the weight, added to the gradient.
   float weight_scale = 1;  // AdamW's decay.
@@ -46,6 +60,7 @@ struct UpdateRule {
   float gradient_share = 1;  // Of the gradient in the momentum or first moment.
   float beta2;
   float square_share;  // Of the squared gradient in the second moment.
+  float mean_scale = 1;  // LAMB's correction of the first moment's bias.
   float bias_correction2_root = 1;
   float eps;
   bool centered;
@@ -57,6 +72,9 @@ struct UpdateRule {
 inline float initial_slot_value(const OptimizerConfig& config, size_t slot) {
   return slot == 0 ? static_cast<float>(config.initial_accumulator_value) : 0.0F;
 }
+
+// Of the sum of `slices` in [begin, end), which is a few thousand elements at most.
+double squared_norm_of_sum(std::span<const float* const> slices, size_t begin, size_t end);
 
 bool all_finite(std::span<const float> values);
 

@@ -97,7 +97,8 @@ void Server::handle(const Message& message, const Shutdown&, Outbox&) {
 void Server::handle(const Message& message, const Create& create, Outbox& out) {
   if (is_repeated_order(message)) return;
   if (started_) throw PeerError("the parameters have been created already");
-  store_.emplace(Layout(create.parameters), cluster().owners, options_.rank, options_.threads);
+  store_.emplace(cluster().owners, options_.rank, StoreOptions{options_.threads});
+  for (const ParameterConfig& config : create.parameters) store_->add(config);
   if (!create.checkpoint.empty()) io_.load(*store_, create.checkpoint);
   out.push_back(reply(message, Done{}));
 }
@@ -121,7 +122,8 @@ void Server::handle(const Message& message, const Save& save, Outbox& out) {
   if (save.version != store.version()) {
     throw PeerError("version {} cannot be saved: the latest is {}", save.version, store.version());
   }
-  out.push_back(reply(message, Saved{store.optimizer_steps(), io_.save(store, save.path)}));
+  out.push_back(reply(message, Saved{store.layout().size() > 0 ? store.state(0).optimizer_steps : 0,
+                                     io_.save(store, save.path)}));
 }
 
 void Server::handle(const Message& message, const Pull& pull, Outbox& out) {
@@ -192,9 +194,11 @@ void Server::end_step(const std::optional<Fault>& fault) {
     const bool is_loss = fault->parameter == Fault::kLoss;
     outcome_.non_finite = {is_loss ? "" : store_->layout().config(fault->parameter).name,
                            fault->worker};
-    store_->abort();
+    store_->skip();
   } else {
-    store_->commit(staged_.gradients());
+    Change change{.gradients = staged_.gradients()};
+    for (int id = 0; id < store_->layout().size(); ++id) change.stepped.push_back(id);
+    store_->apply(std::move(change));
   }
   staged_ = StagedStep(cluster_->workers);
   voted_ = false;
@@ -212,8 +216,12 @@ Message Server::answer_pull(const Message& message) {
     if (previous && (pull.version != latest - 1 || !previous_outcome_)) {
       throw PeerError("version {} is gone: the latest is {}", pull.version, latest);
     }
+    std::vector<Selection> selections;
+    for (size_t i = 0; i < pull.parameters.size(); ++i) {
+      selections.push_back({pull.parameters[i], message.data[i]});
+    }
     return reply(message, Values{previous ? *previous_outcome_ : outcome_},
-                 store_->read(pull.parameters, message.data, pull.mode, previous));
+                 store_->read(selections, pull.mode, previous));
   } catch (const std::exception& error) {
     return refuse(message, error);
   }

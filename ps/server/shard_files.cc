@@ -1,55 +1,54 @@
 #include "ps/server/shard_files.h"
 
-#include "ps/buffers.h"
-#include "ps/checkpoint/checkpoint.h"
+#include <atomic>
+
 #include "ps/checkpoint/server_file.h"
 
 namespace shoal::ps {
+namespace {
 
-std::vector<Section> save_shards(Store& store, const Path& path) {
-  Contents contents{store.version(), store.layout().parameters()};
-  contents.states.assign(contents.parameters.size(), {store.version(), store.optimizer_steps()});
-  write_server_file(path, contents, 0, [&](int id, const ShardVisitor& write) {
+uint64_t write_snapshot(Snapshot snapshot, const Path& file, uint64_t base) {
+  Contents contents{snapshot.version(), snapshot.layout().parameters()};
+  contents.states.resize(contents.parameters.size());
+  for (int id = 0; id < snapshot.layout().size(); ++id) contents.states[id] = snapshot.state(id);
+  return write_server_file(file, contents, base, [&](int id, const ShardVisitor& write) {
     for (int shard = 0; shard < kShardCount; ++shard) {
-      if (!store.holds(shard)) continue;
-      const ShardView view = store.shard(id, shard);
-      ShardData data{.keys = view.keys};
-      for (int plane = 0; plane < plane_count(contents.parameters[id]); ++plane) {
-        std::vector<float>& values = data.planes.emplace_back();
-        for (const auto& piece : view.pieces) {
-          const std::span<float> part = view.plane(piece, plane);
-          values.insert(values.end(), part.begin(), part.end());
-        }
-      }
-      write(shard, data);
+      if (snapshot.holds(shard)) write(shard, snapshot.take(id, shard));
     }
   });
-  return {};
+}
+
+}  // namespace
+
+struct ShardSaver::LastFile {
+  std::shared_ptr<const Baseline> baseline;
+  std::atomic<uint64_t> checksum = 0;  // Once it is written.
+};
+
+std::function<void()> ShardSaver::pin(Store& store, const SaveOrder& order) {
+  const bool has_base = order.base != 0 && last_ && last_->baseline && last_->checksum == order.base;
+  auto snapshot = std::make_shared<Snapshot>(store.pin(has_base ? last_->baseline : nullptr));
+  last_ = std::make_shared<LastFile>(order.track_changes ? store.mark() : nullptr);
+  return [snapshot, last = last_, file = order.file, base = has_base ? order.base : 0] {
+    last->checksum = write_snapshot(std::move(*snapshot), file, base);
+  };
+}
+
+void load_parameter(Store& store, int parameter, const Checkpoint& saved) {
+  const ParameterConfig& config = store.layout().config(parameter);
+  saved.require_match(config);
+  ShardSet held;
+  for (int shard = 0; shard < kShardCount; ++shard) held[shard] = store.holds(shard);
+  store.restore(parameter, saved.manifest().states[saved.find(config.name)]);
+  saved.read_shards(config.name, store.layout().placement(parameter), held, /*with_slots=*/true,
+                    [&](int shard, const ShardData& data) { store.load(parameter, shard, data); });
 }
 
 void load_shards(Store& store, const Path& checkpoint) {
   const Checkpoint saved(checkpoint);
-  const Layout& layout = store.layout();
-  saved.require_match(layout);
-  ShardSet held;
-  for (int shard = 0; shard < kShardCount; ++shard) held[shard] = store.holds(shard);
-  int64_t optimizer_steps = 0;
-  for (int id = 0; id < layout.size(); ++id) {
-    optimizer_steps = std::max(optimizer_steps, saved.manifest().states[id].optimizer_steps);
-    saved.read_shards(layout.config(id).name, layout.placement(id), held, /*with_slots=*/true,
-                      [&](int shard, const ShardData& data) {
-                        if (!data.keys.empty()) store.add_keys(id, data.keys);
-                        const ShardView view = store.shard(id, shard);
-                        for (size_t plane = 0; plane < data.planes.size(); ++plane) {
-                          const float* next = data.planes[plane].data();
-                          for (const auto& piece : view.pieces) {
-                            std::copy_n(next, piece.size, view.plane(piece, plane).data());
-                            next += piece.size;
-                          }
-                        }
-                      });
-  }
-  store.resume_at(saved.manifest().version, optimizer_steps);
+  saved.require_match(store.layout());
+  for (int id = 0; id < store.layout().size(); ++id) load_parameter(store, id, saved);
+  store.resume_at(saved.manifest().version);
 }
 
 }  // namespace shoal::ps

@@ -1,17 +1,38 @@
 #pragma once
 
-#include <vector>
+#include <functional>
+#include <memory>
 
-#include "common/file.h"
+#include "ps/checkpoint/checkpoint.h"
+#include "ps/checkpoint/save_order.h"
 #include "ps/store/store.h"
 
 namespace shoal::ps {
 
-// Streams the store's latest version to one server's file of a checkpoint, and syncs it. Throws
-// IoError, or Error naming a parameter that holds a non-finite value.
-std::vector<Section> save_shards(Store& store, const Path& path);
+// Writes one server's files of checkpoints. For the store's thread.
+class ShardSaver {
+ public:
+  // Pins the store's latest version. The result streams it to the file and syncs that. It runs
+  // once, on any thread, and throws IoError, or NonFiniteError naming the parameter.
+  std::function<void()> pin(Store& store, const SaveOrder& order);
 
-// Fills a new store with the shards that it holds, whichever servers saved them. Throws InputError.
+ private:
+  struct LastFile;
+  std::shared_ptr<LastFile> last_;
+};
+
+// Writes a full file at once.
+inline std::vector<Section> save_shards(Store& store, const Path& path) {
+  ShardSaver().pin(store, {.file = path})();
+  return {};
+}
+
+// These two throw InputError, possibly after they have loaded a part.
+
+// Fills a new parameter with the shards that the store holds of the saved one of the same name,
+// whatever servers and place it had.
+void load_parameter(Store& store, int parameter, const Checkpoint& saved);
+// Loads all parameters of a new store, and its version.
 void load_shards(Store& store, const Path& checkpoint);
 
 }  // namespace shoal::ps

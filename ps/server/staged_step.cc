@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/error.h"
+#include "common/optimizer/update_rule.h"
 #include "ps/protocol/role.h"
 
 namespace shoal::ps {
@@ -14,18 +15,19 @@ void StagedStep::stage(const Message& message, const Push& push, const Store& st
   if (push.report.rows < 0 || push.report.rows > int64_t{1} << 40) {
     throw PeerError("a slice cannot have {} rows", push.report.rows);
   }
-  StagedSlice slice{.report = push.report, .frames = message.data};
+  StagedSlice slice{.report = push.report};
   std::vector<bool> seen(store.layout().size());
   std::optional<Fault> fault;
   if (!std::isfinite(push.report.loss_sum)) fault = Fault{.worker = push.worker};
   for (size_t i = 0; i < push.parameters.size(); ++i) {
     const int id = push.parameters[i];
-    const Gradient gradient{id, elements<int64_t>(message.data[2 * i]),
-                            elements<float>(message.data[2 * i + 1])};
-    store.check(gradient);
+    const Slice gradient{{id, message.data[2 * i]}, message.data[2 * i + 1]};
+    elements<int64_t>(gradient.of.keys);
+    const std::span<const float> values = elements<float>(gradient.values);
+    store.check_gradient(gradient);
     if (seen[id]) throw PeerError("'{}' is pushed twice", store.layout().config(id).name);
     seen[id] = true;
-    if (!all_finite(gradient.values)) fault = least(fault, Fault{push.worker, id});
+    if (!all_finite(values)) fault = least(fault, Fault{push.worker, id});
     slice.gradients.push_back(gradient);
   }
   slices_[push.worker] = std::move(slice);
@@ -41,8 +43,8 @@ std::vector<int> StagedStep::absent_workers() const {
   return absent;
 }
 
-std::vector<Gradient> StagedStep::gradients() const {
-  std::vector<Gradient> all;
+std::vector<Slice> StagedStep::gradients() const {
+  std::vector<Slice> all;
   for (const auto& slice : slices_) {
     all.insert(all.end(), slice->gradients.begin(), slice->gradients.end());
   }

@@ -22,14 +22,13 @@ class StagedStep {
   const std::optional<Fault>& fault() const { return fault_; }
 
   // These two need a complete step, and go in slice order whatever the order of arrival.
-  std::vector<Gradient> gradients() const;
+  std::vector<Slice> gradients() const;
   StepOutcome totals() const;
 
  private:
   struct StagedSlice {
     SliceReport report;
-    std::vector<Gradient> gradients;
-    std::vector<net::Frame> frames;  // That the gradients point into.
+    std::vector<Slice> gradients;
   };
 
   std::vector<std::optional<StagedSlice>> slices_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -9,9 +8,6 @@
 #include "ps/buffers.h"
 
 namespace shoal::ps {
-
-// A frame of that many bytes, and where to write them.
-using FrameAllocator = std::function<std::pair<net::Frame, std::span<std::byte>>(size_t)>;
 
 // Part of a parameter on one server. Dense: no keys, and it is all of the server's elements.
 struct Selection {
@@ -32,10 +28,12 @@ struct Slice {
 };
 
 // What makes one new version. Every server must be given the same options and the same parameters,
-// with empty slices where it holds none of the rows. A parameter has gradients or assignments.
+// if only in empty slices or in `stepped`. A parameter has gradients or assignments.
 struct Change {
   // Of the value. A parameter's are added up in this order, and make one optimizer step.
   std::vector<Slice> gradients;
+  // Parameters that count a version and an optimizer step even if they have no gradient here.
+  std::vector<int> stepped;
   // Multiplies the sums, as for a mean.
   double scale = 1;
   // If above 0, the scaled sums are scaled down to at most this norm over all servers, as by

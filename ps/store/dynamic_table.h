@@ -1,38 +1,90 @@
 #pragma once
 
-#include <array>
-#include <atomic>
+#include <memory>
 
-#include "ps/store/key_index.h"
+#include "ps/store/candidates.h"
+#include "ps/store/removal_log.h"
 #include "ps/store/table.h"
+#include "ps/store/victim_queue.h"
 
 namespace shoal::ps {
 
-// A table of any 64-bit keys. Each shard has its own index, so shards take new rows in parallel and
-// growth rehashes 1/256 of the table at a time.
+// A table of any 64-bit keys, which admits and evicts rows as its options say.
 class DynamicTable final : public Table {
  public:
+  // What the staged update does to this server's rows, before any is evicted to make room.
+  struct Census {
+    int64_t rows = 0;
+    int64_t added = 0;
+    int64_t written = 0;  // With those added.
+  };
+
   DynamicTable(const ParameterConfig& config, const Placement& placement);
 
-  // Adds records for a checkpoint to fill. The keys are new, and none is 0.
-  void add_keys(std::span<const int64_t> keys);
+  // What that many more rows would take.
+  int64_t bytes_for(size_t rows) const;
 
+  int64_t row_count() const override { return static_cast<int64_t>(rows_.index().size()); }
   // It has no numbered rows.
-  void fill(RowRange, const float*) override {}
-  ShardView shard(int shard) override;
+  void fill(RowRange, const float*, int) override {}
+  void load(int shard, const ShardData& data) override;
+
+  size_t stage(std::span<const Slice> slices, bool assigns, int threads) override;
+  int64_t most_growth() const override;
+  // For a table with a limit, once every part is prepared, and in this order. `offer` gives the
+  // `count` lowest rows that the update does not write, of which those up to `cutoff` then go.
+  Census take_census();
+  std::span<const Rank> offer(size_t count);
+  void evict_up_to(const Rank& cutoff);
+  void close() override;
+  void cancel() override;
 
  private:
+  using Slot = KeyIndex::Slot;
+
+  struct Arrival {
+    uint32_t index;  // In the part.
+    uint32_t count;  // Of the steps that have pushed the key, with this one.
+  };
+
+  // What a part has found out about its keys.
+  struct alignas(64) Findings {
+    std::vector<Slot*> stored;
+    std::vector<Arrival> admitted;
+    std::vector<Arrival> waiting;
+  };
+
   void locate(std::span<const int64_t> keys, float** records) const override;
-  void expect_new_rows(size_t most) override;
-  float* insert(int64_t key) override;
-  void read_absent(int64_t key, ReadMode mode, float* out) const override;
+  void find_rows(size_t part, Part& rows) override;
+  void claim_rows(size_t part, Part& rows) override;
+  Listing list(int shard) const override { return {rows_.list(shard), candidates_.list(shard)}; }
+  int64_t stored_bytes() const override;
+  void read_absent(int64_t key, int plane, ReadMode mode, bool before_update,
+                   float* out) const override;
+  std::optional<std::vector<int64_t>> removed_keys(int shard, int64_t since,
+                                                   int64_t until) const override {
+    return removals_.keys(shard, since, until);
+  }
 
-  float* add_record(int64_t key);
-  void draw_row(int64_t key, float* out) const;
+  float* record_in(const Slot& slot) const { return record(RowDirectory::record_of(slot)); }
+  void expect_rows(size_t most);
+  void add_rows(std::span<const Arrival> admitted, Part& rows);
+  void remove_rows(std::span<const Rank> victims, bool log);
+  void reset_queues(int shard);
 
-  uint64_t stream_;  // Of random bits.
-  std::array<KeyIndex, kShardCount> indexes_;
-  std::atomic<uint32_t> size_ = 0;
+  RowDirectory rows_;
+  Candidates candidates_;
+  RemovalLog removals_;
+  // Null without `max_age`, and without `evict`.
+  std::unique_ptr<VictimQueue> by_age_;
+  std::unique_ptr<VictimQueue> by_policy_;
+
+  // Of the staged update.
+  std::vector<Findings> findings_;
+  std::vector<Rank> expired_;
+  std::vector<Rank> evicted_;
+  // The keys that the last update removed, with their records, which are still intact.
+  std::vector<std::pair<int64_t, size_t>> just_removed_;
 };
 
 }  // namespace shoal::ps

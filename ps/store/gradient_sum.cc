@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <utility>
 
 namespace shoal::ps {
 namespace {
@@ -19,7 +20,53 @@ inline size_t GradientSum::probe(int64_t key) const {
   return slot;
 }
 
-void GradientSum::assign(std::span<const Row> rows, size_t width) {
+std::span<const GradientSum::Row> GradientSum::pick(std::span<const Slice> slices, size_t width,
+                                                    const Filter& filter) {
+  const Placement placement = filter.placement;
+  const auto first = static_cast<unsigned>(filter.shards.begin);
+  const auto shards = static_cast<unsigned>(filter.shards.end - filter.shards.begin);
+  const std::optional<int64_t> padding = filter.padding;
+  // Which part a key is in cannot be predicted, so this part's are picked without branching.
+  const auto wanted = [&](int64_t key) {
+    return static_cast<size_t>(shards == kShardCount || placement.shard_of(key) - first < shards) &
+           static_cast<size_t>(key != padding);
+  };
+  weighted_.clear();
+  size_t count = 0;
+  for (const Slice& slice : slices) {
+    const std::span<const int64_t> keys = slice.of.keys.as<int64_t>();
+    const std::span<const int64_t> offsets = slice.of.offsets.as<int64_t>();
+    const std::span<const float> weights = slice.of.weights.as<float>();
+    const float* values = slice.values.as<float>().data();
+    if (picked_.size() < count + keys.size()) picked_.resize(count + keys.size());
+    Row* const picked = picked_.data();
+    for (size_t i = 0; offsets.empty() && i < keys.size(); ++i) {
+      picked[count] = {keys[i], values + i * width};
+      count += wanted(keys[i]);
+    }
+    for (size_t bag = 0; bag + 1 < offsets.size(); ++bag) {
+      for (int64_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
+        if (!weights.empty() && wanted(keys[i]) != 0) weighted_.push_back({count, weights[i]});
+        picked[count] = {keys[i], values + bag * width};
+        count += wanted(keys[i]);
+      }
+    }
+  }
+  apply_weights(width);
+  return std::span(picked_).first(count);
+}
+
+void GradientSum::apply_weights(size_t width) {
+  if (products_.size() < weighted_.size() * width) products_.resize(weighted_.size() * width);
+  float* product = products_.data();
+  for (const auto [index, weight] : weighted_) {
+    const float* row = std::exchange(picked_[index].values, product);
+    for (size_t j = 0; j < width; ++j) *product++ = weight * row[j];
+  }
+}
+
+void GradientSum::assign(std::span<const Slice> slices, size_t width, const Filter& filter) {
+  const std::span<const Row> rows = pick(slices, width, filter);
   slots_.assign(std::bit_ceil(2 * rows.size() + 2), 0);
   shift_ = 64 - std::countr_zero(slots_.size());
   keys_.resize(rows.size());
@@ -39,7 +86,7 @@ void GradientSum::assign(std::span<const Row> rows, size_t width) {
   }
   keys_.resize(distinct);
   gradients_.resize(distinct);
-  add_repeats(width);
+  if (width > 0) add_repeats(width);
 }
 
 // A pass of its own, because only then is it known which rows to prefetch.

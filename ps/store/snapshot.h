@@ -28,7 +28,8 @@ class Snapshot {
   const ParameterState& state(int parameter) const { return states_[parameter]; }
   bool holds(int shard) const { return held_[shard]; }
 
-  // Copies a held shard out, and stops keeping its old rows. So each can be taken only once.
+  // Copies a held shard out, and stops keeping its old rows. So each can be taken only once. Throws
+  // Error if the store had no memory for them: it gives a snapshot up rather than refuse a step.
   ShardData take(int parameter, int shard) { return parameters_[parameter]->take(shard); }
 
  private:

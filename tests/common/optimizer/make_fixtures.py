@@ -1,10 +1,14 @@
-"""Writes torch_steps.json: what torch.optim, and for FTRL Keras, make of fixed gradients.
+"""Writes torch_steps.json: what torch.optim makes of fixed gradients.
 
-In the lazy runs, rows absent from a step get their weights and state back after it.
-Needs PyTorch and Keras: KERAS_BACKEND=torch python make_fixtures.py
+FTRL comes from Keras, row-wise Adagrad from TorchRec and LAMB from timm. In the lazy runs, rows
+absent from a step get their weights and state back after it.
+Needs those four packages: KERAS_BACKEND=torch python make_fixtures.py
 """
 
+import importlib
+import importlib.util
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +39,16 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     ("rmsprop", {"lr": 0.1, "alpha": 0.9, "centered": True, "momentum": 0.9}),
     ("ftrl", {}),
     ("ftrl", {"lr": 0.5, "l1": 0.7, "l2": 0.3, "beta": 1.0, "initial_accumulator_value": 0.2}),
+]
+# Rules that take norms, each with a limit for the gradient's norm, or 0.
+NORM_CASES: list[tuple[str, dict[str, Any], float]] = [
+    ("rowwise_adagrad", {}, 0),
+    ("rowwise_adagrad", {"lr": 0.2, "lr_decay": 0.1, "weight_decay": 0.05, "eps": 0.01}, 0),
+    ("rowwise_adagrad", {"lr": 0.2, "initial_accumulator_value": 0.5}, 9),
+    ("lamb", {}, 0),
+    ("lamb", {"lr": 0.1, "betas": [0.5, 0.8], "eps": 0.1, "weight_decay": 0.2}, 0),
+    ("lamb", {"lr": 0.1, "eps": 0.5}, 3),
+    ("sgd", {"lr": 0.1}, 9),
 ]
 KERAS_NAMES = {
     "lr": "learning_rate",
@@ -105,6 +119,46 @@ def train(
     return numbers(weight)
 
 
+def import_alone(name: str) -> Any:
+    """Skips the packages' __init__ files, which need far more than an optimizer does."""
+    parts = name.split(".")
+    for count in range(1, len(parts)):
+        package = ".".join(parts[:count])
+        if package not in sys.modules and (spec := importlib.util.find_spec(package)):
+            sys.modules[package] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(name)
+
+
+def make_norm_optimizer(name: str, weights: list[torch.Tensor], options: dict[str, Any]) -> Any:
+    if name == "lamb":
+        paper = {"max_grad_norm": None, "always_adapt": True, "weight_decay": 0}
+        return import_alone("timm.optim.lamb").Lamb(weights, **(paper | options))
+    if name == "rowwise_adagrad":
+        return import_alone("torchrec.optim.rowwise_adagrad").RowWiseAdagrad(weights, **options)
+    return CLASSES[name](weights, **options)
+
+
+def train_pieces(
+    case: tuple[str, dict[str, Any], float],
+    start: torch.Tensor,
+    gradients: torch.Tensor,
+    present: torch.Tensor,
+) -> list[float]:
+    """Each entry of the first dimension is a tensor of its own, absent or present as a whole."""
+    name, options, clip_norm = case
+    weights = [piece.clone().requires_grad_() for piece in start]
+    optimizer = make_norm_optimizer(name, weights, options)
+    for step, (gradient, pieces) in enumerate(zip(gradients, present, strict=True)):
+        for weight, piece, is_present in zip(weights, gradient, pieces, strict=True):
+            weight.grad = piece.clone() if is_present else None
+            if name == "rowwise_adagrad":
+                optimizer.state[weight]["step"].fill_(step)
+        if clip_norm:
+            torch.nn.utils.clip_grad_norm_(weights, clip_norm)
+        optimizer.step()
+    return numbers(torch.stack(weights))
+
+
 def main() -> None:
     torch.manual_seed(0)
     start = torch.randint(-128, 128, (ROWS, WIDTH)) / 64
@@ -128,6 +182,18 @@ def main() -> None:
                 "lazy": train(name, options, start, gradients, present, decay),
             }
             for name, options, decay in runs
+        ],
+        "norm_cases": [
+            {
+                "name": case[0],
+                "options": case[1],
+                "clip_norm": case[2],
+                "dense": train_pieces(
+                    case, start.view(1, -1, 1), gradients.view(STEPS, 1, -1, 1), present[:, :1]
+                ),
+                "lazy": train_pieces(case, start[:, None], gradients[:, :, None], present),
+            }
+            for case in NORM_CASES
         ],
     }
     text = json.dumps(fixture, separators=(",", ":"))

@@ -2,35 +2,21 @@
 
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "common/file.h"
 #include "common/optimizer/update_rule.h"
+#include "tests/common/optimizer/fixture.h"
 #include "tests/support/matchers.h"
 
 namespace shoal {
 namespace {
 
 using nlohmann::json;
+using testing::config_of;
 using testing::FailsWith;
 using ::testing::FloatNear;
 using ::testing::Pointwise;
 using Floats = std::vector<float>;
-
-OptimizerConfig config_of(const json& run) {
-  OptimizerOptions options;
-  for (const auto& [name, value] : run["options"].items()) {
-    options[name] = value.is_boolean() ? OptimizerOption(value.get<bool>())
-                    : value.is_array() ? OptimizerOption(value.get<std::vector<double>>())
-                                       : OptimizerOption(value.get<double>());
-  }
-  OptimizerConfig config = make_optimizer(run["name"].get<std::string>(), options);
-  if (const json& schedule = run["schedule"]; !schedule.is_null()) {
-    config.schedule = {schedule["decay"],      schedule["warmup_steps"], schedule["total_steps"],
-                       schedule["end_factor"], schedule["step_size"],    schedule["gamma"]};
-  }
-  return config;
-}
 
 void append_fresh_slots(const OptimizerConfig& config, size_t width, Floats& out) {
   for (size_t slot = 0; slot < slot_names(config).size(); ++slot) {
