@@ -8,8 +8,8 @@ shoal_library(ps_checkpoint FOLDERS checkpoint PUBLIC shoal_ps_config
               PRIVATE shoal_ps_protocol shoal_proto PkgConfig::xxhash)
 shoal_library(ps_coordinator FOLDERS coordinator PUBLIC shoal_ps_protocol PRIVATE shoal_net)
 shoal_library(ps_server FOLDERS server PUBLIC shoal_ps_protocol shoal_ps_store
-              PRIVATE shoal_ps_checkpoint shoal_net)
-shoal_library(ps_client FOLDERS client PUBLIC shoal_ps_config
+              PRIVATE shoal_ps_checkpoint shoal_ps_codec shoal_net)
+shoal_library(ps_client FOLDERS client PUBLIC shoal_ps_config shoal_ps_codec
               PRIVATE shoal_ps_protocol shoal_ps_checkpoint shoal_net)
 
 # Everything, for programs that start the roles.

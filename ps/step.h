@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -50,7 +52,7 @@ struct Consistency {
   int backup_workers = 0;
 
   bool is_lockstep() const { return staleness == 0 && backup_workers == 0; }
-  bool operator==(const Consistency&) const = default;
+  auto operator<=>(const Consistency&) const = default;
 };
 
 // What a key that a dynamic table does not hold reads as. Neither mode inserts it.
@@ -91,9 +93,25 @@ struct StepOutcome {
   int64_t skipped = 0;       // Of the updates, for a non-finite value.
   int64_t skipped_rows = 0;  // Of `rows`. They add nothing to `loss_sum`.
   int64_t dropped_rows = 0;  // That steps closed without. They are not among `rows`.
+  // Since the start: the most steps by which a worker was ahead of the slowest when it read.
+  int64_t max_staleness = 0;
 
   // An aborted step changed nothing, not even the optimizers' step count.
   bool committed() const { return !non_finite; }
+
+  StepOutcome& operator+=(const StepOutcome& later) {
+    rows += later.rows;
+    loss_sum += later.loss_sum;
+    stop |= later.stop;
+    if (later.non_finite) non_finite = later.non_finite;
+    step = std::max(step, later.step);
+    updates += later.updates;
+    skipped += later.skipped;
+    skipped_rows += later.skipped_rows;
+    dropped_rows += later.dropped_rows;
+    max_staleness = std::max(max_staleness, later.max_staleness);
+    return *this;
+  }
 };
 
 }  // namespace shoal::ps

@@ -1,9 +1,12 @@
 #include "ps/client/client.h"
 
+#include <cmath>
+
 #include "common/net/socket_channel.h"
 #include "ps/checkpoint/checkpoint.h"
-#include "ps/client/requests.h"
-#include "ps/client/router.h"
+#include "ps/client/pending_save.h"
+#include "ps/client/push_packer.h"
+#include "ps/client/reading.h"
 
 namespace shoal::ps {
 namespace {
@@ -11,8 +14,6 @@ namespace {
 constexpr size_t kMaxGatherBytes = size_t{256} << 20;
 // Chunks of initial values that a server may be behind, which bounds the memory in flight.
 constexpr size_t kFillWindow = 2;
-
-void expect_done(const Message& reply) { body_of<Done>(reply); }
 
 void check_initial_values(const Layout& layout, std::span<const TensorSourcePtr> initial) {
   for (int id = 0; id < layout.size(); ++id) {
@@ -29,66 +30,18 @@ void check_initial_values(const Layout& layout, std::span<const TensorSourcePtr>
 
 }  // namespace
 
-// The shell around Requests and Router: it owns the channel, and is the only part that waits.
-class Client::Impl {
- public:
-  Impl(ClientOptions client_options, std::unique_ptr<net::Channel> transport)
-      : options(std::move(client_options)),
-        requests(options.rank, options.timeout),
-        channel_(std::move(transport)) {}
+struct Client::Impl {
+  struct Saving {
+    std::unique_ptr<PendingSave> files;
+    int64_t step = 0;
+    std::string trainer_state;
+  };
 
-  void tell(Message message) { channel_->send(encode(std::move(message))); }
+  Impl(const ClientOptions& options, std::unique_ptr<net::Channel> channel)
+      : connection(options, Join::As::kWorker, std::move(channel)), packer(options.compression) {}
 
-  void ask(Message request, std::string awaited, Requests::OnReply on_reply = expect_done) {
-    tell(requests.open(std::move(request), std::move(awaited), std::move(on_reply),
-                       channel_->now()));
-  }
-
-  // Receives until no more than `most` requests are pending.
-  void settle(size_t most = 0) {
-    try {
-      while (requests.pending() > most) {
-        if (auto envelope = channel_->receive(requests.deadline())) {
-          requests.receive(decode(std::move(*envelope)));
-        } else {
-          for (Message& probe : requests.check_deadline(channel_->now())) tell(std::move(probe));
-        }
-      }
-    } catch (...) {
-      requests.abandon();
-      unconfirmed_step.reset();
-      throw;
-    }
-  }
-
-  void call_coordinator(Body body, std::string awaited, Requests::OnReply on_reply = expect_done,
-                        std::vector<net::Frame> data = {}) {
-    ask({options.coordinator_address, 0, std::move(body), std::move(data)}, std::move(awaited),
-        std::move(on_reply));
-    settle();
-  }
-
-  void call_servers(const Body& body, const std::string& awaited) {
-    for (const std::string& address : cluster.servers) {
-      ask({.peer = address, .body = body}, awaited);
-    }
-    settle();
-  }
-
-  void stream(int parameter, const TensorSource& source) {
-    const int64_t width = router().layout().placement(parameter).width();
-    const std::string awaited =
-        fmt::format("take the values of '{}'", router().layout().config(parameter).name);
-    int64_t sent = 0;
-    source.for_each_chunk([&](int64_t, const Tensor& chunk) {
-      const Fill fill{parameter, {sent, sent + chunk.size() / width}};
-      for (Message& message : router().split_fill(fill, chunk.values<const float>())) {
-        ask(std::move(message), awaited);
-      }
-      sent = fill.rows.end;
-      settle(kFillWindow * cluster.servers.size());
-    });
-  }
+  int rank() const { return connection.options().rank; }
+  bool is_lockstep() const { return connection.options().consistency.is_lockstep(); }
 
   Router& router() {
     if (!routes) throw InputError("the client has no parameters: create, restore or attach first");
@@ -96,40 +49,94 @@ class Client::Impl {
   }
 
   void require_first_worker(std::string_view action) const {
-    if (options.rank != 0) throw InputError("only worker 0 may {}", action);
+    if (rank() != 0) throw InputError("only worker 0 may {}", action);
   }
 
-  ClientOptions options;
-  Requests requests;
-  Welcome cluster;
+  void create(const std::string& checkpoint, const std::string& awaited) {
+    const Create create{0, router().layout().parameters(), checkpoint};
+    const auto on_reply = [](const Message& reply) {
+      if (!reply.is<Done>()) throw PeerError("the parameters have been created already");
+    };
+    connection.ask_for_change(connection.to_each_server(create), {awaited, on_reply});
+    connection.settle();
+  }
+
+  void stream(int parameter, const TensorSource& source) {
+    const Placement& placement = router().layout().placement(parameter);
+    const std::string awaited =
+        fmt::format("take the values of '{}'", router().layout().config(parameter).name);
+    int64_t sent = 0;
+    source.for_each_chunk([&](int64_t, const Tensor& chunk) {
+      const RowRange rows{sent, sent + chunk.size() / placement.width()};
+      std::vector<Message> messages = connection.to_each_server(Fill{parameter, rows});
+      const std::vector<Share> shares = router().split_rows(placement, rows);
+      for (int server = 0; server < connection.servers(); ++server) {
+        messages[server].data = {shares[server].pack(chunk.values<const float>(), placement.width(),
+                                                     router().packing(server).allocator, sent)};
+      }
+      connection.ask_servers(std::move(messages),
+                             [&](int) { return Connection::Expectation{awaited, expect_done}; });
+      sent = rows.end;
+      connection.settle(kFillWindow * connection.servers());
+    });
+  }
+
+  void start(int64_t step) {
+    connection.settle();
+    connection.call_servers(connection.to_each_server(Start{}), "start");
+    seen_step = step;
+  }
+
+  // Keeps the outcome for the caller's next pull.
+  void pull(int64_t step, std::span<const Read> reads, ReadMode mode) {
+    Reading reading(router(), {.mode = mode,
+                               .in_group = true,
+                               .step = step,
+                               .exact = is_lockstep(),
+                               .fingerprint = router().layout().fingerprint()});
+    for (const Read& read : reads) reading.add(read);
+    // A failure ends the wish to see the last push through.
+    const std::optional<int64_t> unconfirmed = std::exchange(unconfirmed_step, std::nullopt);
+    unreported += reading.run(connection, fmt::format("send version {}", step)).outcome;
+    if (unconfirmed >= step) unconfirmed_step = unconfirmed;
+    seen_step = std::max(seen_step, unreported.step);
+  }
+
+  void reach(int64_t step) {
+    if (step > seen_step) pull(step, {}, ReadMode::kTraining);
+  }
+
+  Connection connection;
+  PushPacker packer;
   std::optional<Router> routes;
-  int64_t seen_version = -1;                // Every server has reached it.
+  StepOutcome unreported;
+  int64_t seen_step = -1;  // This worker may push it.
+  int64_t pushed_step = -1;
   std::optional<int64_t> unconfirmed_step;  // Pushed, and perhaps still in our queues.
+  Saving saving;
   int64_t gather_round = 0;
   bool left = false;
-
- private:
-  std::unique_ptr<net::Channel> channel_;
 };
 
-Client::Client(const ClientOptions& options) : Client(options, net::open_channel()) {}
+Client::Client(const ClientOptions& options)
+    : Client(options, net::open_channel({.transport = options.transport})) {}
 
 Client::Client(const ClientOptions& options, std::unique_ptr<net::Channel> channel)
     : impl_(std::make_unique<Impl>(options, std::move(channel))) {
-  impl_->requests.name_coordinator(options.coordinator_address);
-  impl_->call_coordinator(Join{.rank = options.rank}, "send the shard map",
-                          [&](const Message& reply) { impl_->cluster = body_of<Welcome>(reply); });
-  impl_->requests.name_servers(impl_->cluster.servers);
+  impl_->connection.call_lead(Enroll{{"", workers(), options.consistency}, options.rank},
+                              "enroll it");
 }
 
 Client::~Client() = default;
 
-int Client::workers() const { return impl_->cluster.workers; }
+int Client::workers() const { return impl_->connection.cluster().workers; }
 
-int Client::servers() const { return static_cast<int>(impl_->cluster.servers.size()); }
+int Client::servers() const { return impl_->connection.servers(); }
+
+Traffic Client::traffic() const { return impl_->connection.traffic(); }
 
 void Client::attach(std::vector<ParameterConfig> parameters) {
-  impl_->routes.emplace(Layout(std::move(parameters)), impl_->cluster);
+  impl_->routes = impl_->connection.make_router(Layout(std::move(parameters)));
 }
 
 void Client::create(std::vector<ParameterConfig> parameters,
@@ -138,67 +145,57 @@ void Client::create(std::vector<ParameterConfig> parameters,
   attach(std::move(parameters));
   const Layout& layout = impl_->router().layout();
   check_initial_values(layout, initial);
-  impl_->call_servers(Create{.parameters = layout.parameters()}, "create the parameters");
+  impl_->create("", "create the parameters");
   for (int id = 0; id < layout.size(); ++id) {
     if (layout.config(id).kind != ParameterKind::kDynamicTable) impl_->stream(id, *initial[id]);
   }
-  impl_->settle();
-  impl_->call_servers(Start{}, "start");
-  impl_->seen_version = 0;
+  impl_->start(0);
 }
 
 int64_t Client::restore(std::vector<ParameterConfig> parameters, const Path& checkpoint) {
   impl_->require_first_worker("restore a checkpoint");
   attach(std::move(parameters));
-  const Layout& layout = impl_->router().layout();
   const Checkpoint saved(checkpoint);
-  saved.require_match(layout);
-  impl_->call_servers(Create{layout.parameters(), std::filesystem::absolute(checkpoint).string()},
-                      fmt::format("load {}", checkpoint.string()));
-  impl_->call_servers(Start{}, "start");
-  return impl_->seen_version = saved.manifest().version;
+  saved.require_match(impl_->router().layout());
+  impl_->create(std::filesystem::absolute(checkpoint).string(), "load " + checkpoint.string());
+  impl_->start(saved.manifest().version);
+  return saved.manifest().version;
 }
 
 StepOutcome Client::pull(int64_t version, std::span<const Read> reads, ReadMode mode) {
-  Router& router = impl_->router();
-  std::vector<Message> messages =
-      router.split_pull({impl_->options.rank, version, mode, router.layout().fingerprint()}, reads);
-  const std::string awaited = fmt::format("send version {}", version);
-  if (impl_->unconfirmed_step && *impl_->unconfirmed_step < version)
-    impl_->unconfirmed_step.reset();
-  StepOutcome outcome;
-  for (int server = 0; server < servers(); ++server) {
-    impl_->ask(std::move(messages[server]), awaited, [&, server](const Message& reply) {
-      outcome = body_of<Values>(reply).outcome;
-      router.merge_reply(server, reply, reads);
-    });
-  }
-  impl_->settle();
-  impl_->seen_version = std::max(impl_->seen_version, version);
-  return outcome;
+  impl_->pull(version, reads, mode);
+  return std::exchange(impl_->unreported, {});
 }
 
 void Client::push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report,
-                  std::optional<double>) {
-  std::vector<Message> messages = impl_->router().split_push(
-      {impl_->options.rank, step, report, {}, impl_->cluster.epoch}, gradients);
-  // A server stages only its open step, which is what bounds its memory.
-  if (step > impl_->seen_version) wait(step);
-  for (Message& message : messages) impl_->tell(std::move(message));
-  if (step == impl_->seen_version) impl_->unconfirmed_step = step;
+                  std::optional<double> clip_norm) {
+  if (step <= impl_->pushed_step) return;
+  Push push{.in_group = true, .step = step, .report = report, .clip_norm = clip_norm.value_or(0)};
+  if (!std::isfinite(report.loss_sum)) push.non_finite = "";
+  std::vector<Message> messages = impl_->packer.pack(impl_->router(), std::move(push), gradients);
+  // No worker has two pushes waiting, which is what bounds the servers' memory.
+  impl_->reach(step);
+  impl_->connection.ask_for_change(std::move(messages), {fmt::format("take step {}", step)});
+  impl_->connection.settle();
+  impl_->unconfirmed_step = impl_->pushed_step = step;
 }
 
-Path Client::save(int64_t version, const Path& folder, std::string_view trainer_state) {
+void Client::start_save(int64_t step, const Path& folder, std::string_view trainer_state,
+                        int64_t increments) {
   impl_->require_first_worker("save a checkpoint");
-  if (version > impl_->seen_version) wait(version);
-  PendingCheckpoint pending(folder, servers());
-  for (int server = 0; server < servers(); ++server) {
-    const std::string path = pending.order(server).file;
-    impl_->ask({.peer = impl_->cluster.servers[server], .body = Save{version, path}},
-               "write " + path, [](const Message& reply) { body_of<Saved>(reply); });
-  }
-  impl_->settle();
-  return pending.commit(version, trainer_state);
+  finish_save(true);
+  impl_->reach(step);
+  impl_->saving = {std::make_unique<PendingSave>(impl_->connection, folder, step, increments), step,
+                   std::string(trainer_state)};
+}
+
+std::optional<Path> Client::finish_save(bool wait) {
+  if (!impl_->saving.files) return std::nullopt;
+  // Whatever is thrown, this save is over.
+  Impl::Saving saving = std::exchange(impl_->saving, {});
+  if (saving.files->poll(wait)) return saving.files->commit(saving.step, saving.trainer_state);
+  impl_->saving = std::move(saving);
+  return std::nullopt;
 }
 
 std::vector<std::string> Client::all_gather(std::string_view bytes) {
@@ -212,9 +209,10 @@ std::vector<std::string> Client::all_gather(std::string_view bytes) {
       parts.emplace_back(frame.as<char>().begin(), frame.as<char>().end());
     }
   };
-  impl_->call_coordinator(Gather{impl_->options.rank, impl_->gather_round++},
-                          "gather from every worker", collect,
-                          {net::Frame::copy_of(std::span(bytes))});
+  impl_->connection.ask_coordinator(Gather{impl_->rank(), impl_->gather_round++},
+                                    {"gather from every worker", collect},
+                                    {net::Frame::copy_of(std::span(bytes))});
+  impl_->connection.settle();
   return parts;
 }
 
@@ -222,7 +220,9 @@ void Client::leave() {
   if (std::exchange(impl_->left, true)) return;
   // The others still need our last push, which closing the channel would drop.
   if (impl_->unconfirmed_step) wait(*impl_->unconfirmed_step + 1);
-  impl_->call_coordinator(Leave{impl_->options.rank}, "confirm that it left");
+  if (!impl_->is_lockstep()) impl_->connection.call_lead(Retire{}, "stop waiting for it");
+  impl_->connection.ask_coordinator(Leave{impl_->rank()}, {"confirm that it left", expect_done});
+  impl_->connection.settle();
 }
 
 }  // namespace shoal::ps

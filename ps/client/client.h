@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,7 +10,7 @@
 #include "common/file.h"
 #include "common/tensor_source.h"
 #include "ps/client/options.h"
-#include "ps/parameter_config.h"
+#include "ps/status.h"
 
 namespace shoal::net {
 class Channel;
@@ -22,7 +22,8 @@ namespace shoal::ps {
 //
 // Calls throw InputError for wrong arguments (a key outside a static table, a buffer of the wrong
 // size) before anything is sent, TimeoutError when a peer stays silent, and PeerError when it
-// refuses. After either of the last two the client is fit only for `leave`.
+// refuses. After either of the last two the client is fit only for `leave`. A step that a table has
+// no room for is not applied, and every worker's next pull throws TableFullError.
 class Client {
  public:
   // Joins as worker `options.rank`, and waits until every server has joined.
@@ -35,6 +36,7 @@ class Client {
 
   int workers() const;
   int servers() const;
+  Traffic traffic() const;
 
   // Every worker calls one of the next three, once, with the same list: worker 0 `create` or
   // `restore`, the others `attach`. They need no barrier, because pulls wait for the values.
@@ -68,19 +70,21 @@ class Client {
   void push(int64_t step, std::span<const Gradient> gradients, const SliceReport& report,
             std::optional<double> clip_norm = {});
 
-  // Writes `version` to `folder`/step-`version`/ and returns that path. Worker 0 calls it before it
-  // pushes step `version`; the others may go on. `trainer_state` is stored as it is. A failure
-  // (IoError for a file, Error for a non-finite value) leaves the folder's checkpoints as they were
-  // and the client usable.
-  Path save(int64_t version, const Path& folder, std::string_view trainer_state);
-
-  // The same without the wait: the servers pin the latest version and write it while training goes
-  // on. `trainer_state` gets its step, which is the number of steps that every worker has behind
-  // it. One save runs at a time, so this first finishes the one before.
-  void start_save(const Path& folder, const std::function<std::string(int64_t)>& trainer_state);
+  // Has the servers pin their latest version, and write it to `folder`/step-`step`/ while training
+  // goes on. Worker 0 calls it before it pushes `step`; outside lockstep, so must the others not
+  // have pushed it. `trainer_state` is stored as it is. Up to `increments` saves in a row hold only
+  // what has changed. One save runs at a time, so this first finishes the one before.
+  void start_save(int64_t step, const Path& folder, std::string_view trainer_state,
+                  int64_t increments = 0);
   // Completes the save and returns its path, once. Nothing if none is running or, without `wait`,
-  // if a server is still writing. Throws as `save` does.
+  // if a server is still writing. A failure (IoError for a file, Error for a non-finite value)
+  // leaves the folder's checkpoints as they were and the client usable.
   std::optional<Path> finish_save(bool wait);
+  Path save(int64_t step, const Path& folder, std::string_view trainer_state,
+            int64_t increments = 0) {
+    start_save(step, folder, trainer_state, increments);
+    return *finish_save(true);
+  }
 
   // Waits until every worker has called it, and returns their bytes by rank. Up to 256 MiB each.
   std::vector<std::string> all_gather(std::string_view bytes);
@@ -90,7 +94,7 @@ class Client {
   void leave();
 
  private:
-  class Impl;
+  struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 

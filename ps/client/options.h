@@ -4,6 +4,8 @@
 #include <functional>
 #include <string>
 
+#include "common/net/transport.h"
+#include "ps/codec/compression.h"
 #include "ps/step.h"
 
 namespace shoal::ps {
@@ -17,6 +19,8 @@ struct ClientOptions {
   // Called on the waiting thread about every 20 ms. What it throws ends the call, as a timeout
   // does.
   std::function<void()> on_wait{};
+  Compression compression{};  // Of pushes. Running statistics go as they are.
+  net::Transport transport = net::Transport::kAuto;
 };
 
 }  // namespace shoal::ps

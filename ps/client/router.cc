@@ -1,141 +1,106 @@
 #include "ps/client/router.h"
 
-#include "common/error.h"
+#include "ps/buffers.h"
+#include "ps/errors.h"
 
 namespace shoal::ps {
 namespace {
 
-size_t row_count(std::span<const RowRange> share) {
-  size_t rows = 0;
-  for (const RowRange& run : share) rows += run.size();
-  return rows;
-}
-
-// `elements` starts at row `first_row`.
-template <typename T>
-net::Frame pack(std::span<const T> elements, std::span<const RowRange> share, size_t width,
-                int64_t first_row = 0) {
-  if (elements.empty()) return {};
-  auto [frame, packed] = net::Frame::allocate<T>(row_count(share) * width);
-  T* next = packed.data();
-  for (const RowRange& run : share) {
-    next = std::copy_n(&elements[(run.begin - first_row) * width], run.size() * width, next);
+void check_bags(const ParameterConfig& config, int buffer, size_t key_count, const Bags& bags) {
+  if (!config.is_table() || buffer != kValueBuffer) {
+    throw ShapeError("'{}' cannot be pooled: only the values of a table can", config.name);
   }
-  return std::move(frame);
-}
-
-net::Frame lend_or_pack(std::span<const float> values, std::span<const RowRange> share,
-                        size_t width) {
-  if (share.size() != 1) return pack(values, share, width);
-  return {std::as_bytes(values.subspan(share[0].begin * width, share[0].size() * width)), nullptr};
+  if (bags.offsets.front() != 0 || bags.offsets.back() != static_cast<int64_t>(key_count) ||
+      !std::ranges::is_sorted(bags.offsets)) {
+    throw ShapeError("the offsets for '{}' must rise from 0 to the number of keys, {}", config.name,
+                     key_count);
+  }
+  if (!bags.weights.empty() && bags.weights.size() != key_count) {
+    throw ShapeError("'{}' got {} weights for {} keys", config.name, bags.weights.size(),
+                     key_count);
+  }
 }
 
 }  // namespace
 
-Router::Router(Layout layout, const Welcome& cluster)
+Router::Router(Layout layout, const Welcome& cluster, std::function<Packing(int)> packing)
     : layout_(std::move(layout)),
-      servers_(cluster.servers),
+      servers_(static_cast<int>(cluster.servers.size())),
       owners_(cluster.owners),
-      dense_shares_(layout_.size()) {
-  for (int id = 0; id < layout_.size(); ++id) {
-    if (layout_.config(id).is_table()) continue;
-    const Placement& placement = layout_.placement(id);
-    for (int server = 0; server < std::ssize(servers_); ++server) {
-      dense_shares_[id].push_back(placement.runs_on(owners_, server, {0, placement.rows()}));
-    }
-  }
+      packing_(std::move(packing)) {
+  for (int id = 0; id < layout_.size(); ++id) remember_shares(id);
 }
 
-std::vector<Router::Share> Router::shares(int parameter, std::span<const int64_t> keys) const {
-  if (!layout_.config(parameter).is_table()) return dense_shares_[parameter];
-  std::vector<Share> shares(servers_.size());
-  if (keys.empty()) return shares;
-  if (servers_.size() == 1) return {{{0, std::ssize(keys)}}};
-  for (Share& share : shares) share.reserve(keys.size() / shares.size() * 9 / 8);
+void Router::add(ParameterConfig config) { remember_shares(layout_.add(std::move(config))); }
+
+void Router::remember_shares(int parameter) {
   const Placement& placement = layout_.placement(parameter);
-  for (int64_t i = 0; i < std::ssize(keys); ++i) {
-    shares[owners_[placement.shard_of(keys[i])]].push_back({i, i + 1});
+  const int64_t elements = layout_.config(parameter).is_table() ? 0 : placement.rows();
+  dense_shares_.push_back(
+      std::make_shared<std::vector<Share>>(split_rows(placement, {0, elements})));
+}
+
+std::vector<Share> Router::split_rows(const Placement& placement, RowRange rows) const {
+  std::vector<Share> shares;
+  shares.reserve(servers_);
+  for (int server = 0; server < servers_; ++server) {
+    shares.emplace_back(placement.runs_on(owners_, server, rows));
   }
   return shares;
 }
 
-void Router::check(int parameter, std::span<const int64_t> keys, size_t value_count) const {
+std::vector<Share> Router::split_keys(int parameter, std::span<const int64_t> keys) const {
+  if (servers_ == 1 && !keys.empty()) return {Share({{0, std::ssize(keys)}})};
+  std::vector<std::vector<int64_t>> places(servers_);
+  for (auto& list : places) list.reserve(keys.size() / places.size() * 9 / 8);
+  const Placement& placement = layout_.placement(parameter);
+  for (int64_t i = 0; i < std::ssize(keys); ++i) {
+    places[owners_[placement.shard_of(keys[i])]].push_back(i);
+  }
+  std::vector<Share> shares;
+  shares.reserve(servers_);
+  for (auto& list : places) shares.push_back(Share::of_places(std::move(list)));
+  return shares;
+}
+
+Route Router::route(int parameter, int buffer, std::span<const int64_t> keys, const Bags& bags,
+                    size_t value_count) const {
   layout_.check_keys(parameter, keys);
   const ParameterConfig& config = layout_.config(parameter);
-  const Placement& placement = layout_.placement(parameter);
-  const size_t expected = config.is_table() ? keys.size() * placement.width() : placement.rows();
-  if (value_count != expected) {
-    throw InputError("the buffer for '{}' has {} values instead of {}", config.name, value_count,
-                     expected);
+  if (bags.pooled()) check_bags(config, buffer, keys.size(), bags);
+  const size_t width = buffer_width(config, buffer);
+  size_t rows = bags.pooled() ? bags.size() : keys.size();
+  if (!config.is_table()) rows = layout_.placement(parameter).rows();
+  if (value_count != rows * width) {
+    throw ShapeError("the buffer for '{}' has {} values instead of {}", config.name, value_count,
+                     rows * width);
   }
+  return {parameter, keys, bags, width,
+          config.is_table() ? std::make_shared<std::vector<Share>>(split_keys(parameter, keys))
+                            : dense_shares_[parameter]};
 }
 
-std::vector<Message> Router::to_each_server(const Body& body) const {
-  std::vector<Message> messages;
-  messages.reserve(servers_.size());
-  for (const std::string& address : servers_) messages.push_back({.peer = address, .body = body});
-  return messages;
+PartFrames Router::select(const Route& route, int server) const {
+  const Share& share = route.share(server);
+  if (route.keys.empty() || share.rows() == 0) return {};
+  const net::Allocator allocator = packing(server).allocator;
+  PartFrames frames{.keys = share.pack(route.keys, 1, allocator)};
+  if (!route.bags.pooled()) return frames;
+  frames.offsets = net::Frame::copy_of<int64_t>(share.count_before(route.bags.offsets), allocator);
+  frames.weights = share.pack(route.bags.weights, 1, allocator);
+  return frames;
 }
 
-std::vector<Message> Router::split_push(const Push& push,
-                                        std::span<const Gradient> gradients) const {
-  std::vector<Message> messages = to_each_server(push);
-  std::vector<bool> seen(layout_.size());
-  for (const auto& [id, keys, values, bags] : gradients) {
-    check(id, keys, values.size());
-    if (seen[id]) throw InputError("'{}' is pushed twice", layout_.config(id).name);
-    seen[id] = true;
-    const std::vector<Share> by_server = shares(id, keys);
-    for (size_t server = 0; server < messages.size(); ++server) {
-      const Share& share = by_server[server];
-      if (share.empty()) continue;
-      std::get<Push>(messages[server].body).parameters.push_back(id);
-      messages[server].data.push_back(pack(keys, share, 1));
-      messages[server].data.push_back(lend_or_pack(values, share, layout_.placement(id).width()));
-    }
-  }
-  return messages;
-}
-
-std::vector<Message> Router::split_pull(const Pull& pull, std::span<const Read> reads) {
-  std::vector<Message> messages = to_each_server(pull);
-  pulled_.clear();
-  for (const auto& [id, keys, values, bags] : reads) {
-    check(id, keys, values.size());
-    const std::vector<Share>& by_server = pulled_.emplace_back(shares(id, keys));
-    for (size_t server = 0; server < messages.size(); ++server) {
-      if (by_server[server].empty()) continue;
-      std::get<Pull>(messages[server].body).parameters.push_back(id);
-      messages[server].data.push_back(pack(keys, by_server[server], 1));
-    }
-  }
-  return messages;
-}
-
-std::vector<Message> Router::split_fill(const Fill& fill, std::span<const float> values) const {
-  std::vector<Message> messages = to_each_server(fill);
-  const Placement& placement = layout_.placement(fill.parameter);
-  for (int server = 0; server < std::ssize(messages); ++server) {
-    messages[server].data = {pack(values, placement.runs_on(owners_, server, fill.rows),
-                                  placement.width(), fill.rows.begin)};
-  }
-  return messages;
-}
-
-void Router::merge_reply(int server, const Message& reply, std::span<const Read> reads) const {
-  auto frame = reply.data.begin();
-  for (size_t i = 0; i < reads.size(); ++i) {
-    const Share& share = pulled_[i][server];
-    if (share.empty()) continue;
-    const size_t width = layout_.placement(reads[i].parameter).width();
-    if (frame == reply.data.end() || frame->size() != row_count(share) * width * sizeof(float)) {
-      throw PeerError("server {} sent the wrong number of values for '{}'", server,
-                      layout_.config(reads[i].parameter).name);
-    }
-    const float* next = (frame++)->as<float>().data();
-    for (const RowRange& run : share) {
-      std::copy_n(next, run.size() * width, &reads[i].values[run.begin * width]);
-      next += run.size() * width;
+void Router::take_means(const Route& route, std::span<float> rows) const {
+  if (!route.bags.pooled() || !route.bags.mean) return;
+  const std::optional<int64_t> padding = padding_key(layout_.config(route.parameter));
+  const std::span<const int64_t> offsets = route.bags.offsets;
+  for (size_t bag = 0; bag < route.bags.size(); ++bag) {
+    const auto keys = route.keys.subspan(offsets[bag], offsets[bag + 1] - offsets[bag]);
+    const int64_t count = std::ssize(keys) - (padding ? std::ranges::count(keys, *padding) : 0);
+    if (count < 2) continue;
+    for (float& value : rows.subspan(bag * route.width, route.width)) {
+      value /= static_cast<float>(count);
     }
   }
 }

@@ -1,43 +1,62 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "ps/protocol/message.h"
+#include "ps/client/share.h"
+#include "ps/protocol/parts.h"
 
 namespace shoal::ps {
 
-// Cuts a worker's tensors into one message for each server, and joins the replies. It does no I/O.
-// A share that is a whole tensor is sent where it lies; any other is packed into a frame.
+// Which of a caller's rows go to each server.
+struct Route {
+  int parameter = 0;
+  std::span<const int64_t> keys;
+  Bags bags;
+  size_t width = 1;                                  // Of a row of values.
+  std::shared_ptr<const std::vector<Share>> shares;  // By server.
+
+  const Share& share(int server) const { return (*shares)[server]; }
+  // The floats that go to or come from the server.
+  size_t value_count(int server) const {
+    const size_t rows = share(server).rows();
+    return (bags.pooled() && rows > 0 ? bags.size() : rows) * width;
+  }
+};
+
+// A client's knowledge of where the parameters lie. It does no I/O.
 class Router {
  public:
-  Router(Layout layout, const Welcome& cluster);
+  Router(Layout layout, const Welcome& cluster, std::function<Packing(int server)> packing);
 
   const Layout& layout() const { return layout_; }
+  int servers() const { return servers_; }
+  Packing packing(int server) const { return packing_(server); }
+  void add(ParameterConfig config);
 
-  // These return a message for each server, by rank. `push` and `pull` get the parameter lists
-  // filled in, and throw InputError for wrong keys or sizes.
-  std::vector<Message> split_push(const Push& push, std::span<const Gradient> gradients) const;
-  std::vector<Message> split_pull(const Pull& pull, std::span<const Read> reads);
-  std::vector<Message> split_fill(const Fill& fill, std::span<const float> values) const;
+  // Throws NotFoundError, or ShapeError unless the keys and bags fit the parameter and a buffer of
+  // `value_count` floats fits them.
+  Route route(int parameter, int buffer, std::span<const int64_t> keys, const Bags& bags,
+              size_t value_count) const;
+  // A server's keys, offsets and weights.
+  PartFrames select(const Route& route, int server) const;
+  // Divides each bag's row by the number of its keys, if the bags are to be averaged.
+  void take_means(const Route& route, std::span<float> rows) const;
 
-  // Copies a server's reply to the last pull into the reads. Throws PeerError if it is ill-shaped.
-  void merge_reply(int server, const Message& reply, std::span<const Read> reads) const;
+  // By server, of numbered rows.
+  std::vector<Share> split_rows(const Placement& placement, RowRange rows) const;
 
  private:
-  // Runs of a caller's rows: the elements of a dense tensor, or places in a list of keys.
-  using Share = std::vector<RowRange>;
-
-  // By server.
-  std::vector<Share> shares(int parameter, std::span<const int64_t> keys) const;
-  void check(int parameter, std::span<const int64_t> keys, size_t value_count) const;
-  std::vector<Message> to_each_server(const Body& body) const;
+  void remember_shares(int parameter);
+  std::vector<Share> split_keys(int parameter, std::span<const int64_t> keys) const;
 
   Layout layout_;
-  std::vector<std::string> servers_;
+  int servers_;
   ShardMap owners_;
-  std::vector<std::vector<Share>> dense_shares_;  // By parameter.
-  std::vector<std::vector<Share>> pulled_;        // By read of the last pull.
+  std::function<Packing(int)> packing_;
+  std::vector<std::shared_ptr<const std::vector<Share>>> dense_shares_;  // By parameter.
 };
 
 }  // namespace shoal::ps

@@ -9,8 +9,8 @@
 
 #include "common/file.h"
 #include "ps/client/options.h"
-#include "ps/client/status.h"
 #include "ps/errors.h"
+#include "ps/status.h"
 
 namespace shoal::net {
 class Channel;
@@ -127,7 +127,7 @@ class StandingClient {
   void leave();
 
  private:
-  class Impl;
+  struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 

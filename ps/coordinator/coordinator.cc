@@ -9,6 +9,8 @@ namespace {
 
 using std::ranges::all_of;
 
+constexpr size_t kMaxEarlyClients = 4096;
+
 // Ranks belong to whoever joined under them.
 template <typename Members>
 auto& sender_of(const Message& message, std::string_view role, int rank, Members& members) {
@@ -22,10 +24,10 @@ auto& sender_of(const Message& message, std::string_view role, int rank, Members
 }  // namespace
 
 Coordinator::Coordinator(int workers, int servers, std::chrono::milliseconds timeout)
-    : timeout_(timeout) {
-  if (workers < 1 || servers < 1 || servers > kShardCount) {
-    throw InputError("a job needs at least 1 worker and 1 to {} servers, not {} and {}",
-                     kShardCount, workers, servers);
+    : timeout_(timeout), last_client_(workers) {
+  if (workers < 0 || servers < 1 || servers > kShardCount) {
+    throw InputError("a cluster cannot have {} workers and {} servers: it needs 1 to {} servers",
+                     workers, servers, kShardCount);
   }
   workers_.resize(workers);
   servers_.resize(servers);
@@ -33,6 +35,8 @@ Coordinator::Coordinator(int workers, int servers, std::chrono::milliseconds tim
 
 Outbox Coordinator::start(net::Time now) {
   join_deadline_ = now + timeout_;
+  // So that clients of an earlier cluster at the same addresses are refused.
+  epoch_ = now.time_since_epoch().count();
   return {};
 }
 
@@ -41,7 +45,7 @@ void Coordinator::handle(const Message&, const Other&, Outbox&) {
   throw PeerError("this is the coordinator, and the message is not for it");
 }
 
-Outbox Coordinator::receive(const Message& message) {
+Outbox Coordinator::receive(Message message, net::Time) {
   Outbox out;
   try {
     std::visit([&](const auto& body) { handle(message, body, out); }, message.body);
@@ -52,12 +56,12 @@ Outbox Coordinator::receive(const Message& message) {
 }
 
 net::Time Coordinator::deadline() const {
-  const bool formed = all_of(workers_, &Member::joined) && all_of(servers_, &Member::ready);
+  const bool formed = all_of(workers_, &Member::joined) && servers_ready();
   return formed ? net::kNever : join_deadline_;
 }
 
-void Coordinator::check_deadline(net::Time now) const {
-  if (now < deadline()) return;
+Outbox Coordinator::tick(net::Time now) {
+  if (now < deadline()) return {};
   std::vector<std::string> missing;
   const bool welcomed = all_of(servers_, &Member::joined);
   for (size_t rank = 0; rank < servers_.size(); ++rank) {
@@ -71,31 +75,65 @@ void Coordinator::check_deadline(net::Time now) const {
                      fmt::join(missing, ", "));
 }
 
-bool Coordinator::finished() const { return all_of(workers_, &Member::left); }
+Outbox Coordinator::stop() {
+  Outbox out;
+  shut_down(out);
+  return out;
+}
+
+void Coordinator::shut_down(Outbox& out) {
+  finished_ = true;
+  for (const Member& server : servers_) {
+    if (server.joined()) out.push_back({.peer = server.join->peer, .body = Shutdown{}});
+  }
+}
+
+bool Coordinator::servers_ready() const { return all_of(servers_, &Member::ready); }
+
+int Coordinator::rank_for_server(const Message& message, int wish) const {
+  if (wish >= 0) return wish;
+  // Ranks fill from the lowest, so a repeated request meets its own before a free one.
+  const auto found = std::ranges::find_if(servers_, [&](const Member& server) {
+    return !server.joined() || server.join->peer == message.peer;
+  });
+  if (found == servers_.end()) throw PeerError("the cluster has its {} servers", servers_.size());
+  return static_cast<int>(found - servers_.begin());
+}
+
+void Coordinator::admit_client(const Message& message, Outbox& out) {
+  if (servers_ready()) return welcome(message, ++last_client_, out);
+  if (early_clients_.size() == kMaxEarlyClients) early_clients_.pop_front();
+  early_clients_.push_back(message);
+}
 
 void Coordinator::handle(const Message& message, const Join& join, Outbox& out) {
-  const std::string_view role = join.is_server ? "server" : "worker";
-  std::vector<Member>& members = join.is_server ? servers_ : workers_;
-  check_rank(role, join.rank, members.size());
-  Member& member = members[join.rank];
+  if (join.as == Join::As::kClient) return admit_client(message, out);
+  const bool is_server = join.as == Join::As::kServer;
+  if (!is_server && workers_.empty()) throw PeerError("this is a standing cluster, not a job");
+  const std::string_view role = is_server ? "server" : "worker";
+  std::vector<Member>& members = is_server ? servers_ : workers_;
+  const int rank = is_server ? rank_for_server(message, join.rank) : join.rank;
+  check_rank(role, rank, members.size());
+  Member& member = members[rank];
   if (member.joined()) {
     if (member.join->peer == message.peer) return;
-    throw PeerError("another process has already joined as {} {}", role, join.rank);
+    throw PeerError("another process has already joined as {} {}", role, rank);
   }
-  if (join.is_server && join.address.empty()) throw PeerError("a server must give its address");
+  if (is_server && join.address.empty()) throw PeerError("a server must give its address");
   member.join = message;
-  if (join.is_server && all_of(servers_, &Member::joined)) {
-    for (const Member& server : servers_) welcome(server, out);
+  if (is_server && all_of(servers_, &Member::joined)) {
+    for (size_t i = 0; i < servers_.size(); ++i) welcome(*servers_[i].join, i, out);
   }
-  if (!join.is_server && all_of(servers_, &Member::ready)) welcome(member, out);
+  if (!is_server && servers_ready()) welcome(message, rank + 1, out);
 }
 
 void Coordinator::handle(const Message& message, const Ready& ready, Outbox& out) {
   Member& server = sender_of(message, "server", ready.server, servers_);
-  if (std::exchange(server.ready, true) || !all_of(servers_, &Member::ready)) return;
-  for (const Member& worker : workers_) {
-    if (worker.joined()) welcome(worker, out);
+  if (std::exchange(server.ready, true) || !servers_ready()) return;
+  for (size_t rank = 0; rank < workers_.size(); ++rank) {
+    if (workers_[rank].joined()) welcome(*workers_[rank].join, rank + 1, out);
   }
+  for (const Message& join : std::exchange(early_clients_, {})) admit_client(join, out);
 }
 
 void Coordinator::handle(const Message& message, const Gather& gather, Outbox& out) {
@@ -111,10 +149,13 @@ void Coordinator::handle(const Message& message, const Leave& leave, Outbox& out
   sender_of(message, "worker", leave.worker, workers_).left = true;
   out.push_back(reply(message, Done{}));
   close_round(out);
-  if (!finished()) return;
-  for (const Member& server : servers_) {
-    if (server.joined()) out.push_back({.peer = server.join->peer, .body = Shutdown{}});
-  }
+  if (all_of(workers_, &Member::left)) shut_down(out);
+}
+
+void Coordinator::handle(const Message& message, const Shutdown&, Outbox& out) {
+  if (!workers_.empty()) throw PeerError("this is a job, which ends when its workers do");
+  out.push_back(reply(message, Done{}));
+  shut_down(out);
 }
 
 void Coordinator::handle(const Message& message, const Probe&, Outbox& out) {
@@ -130,14 +171,15 @@ void Coordinator::handle(const Message& message, const Probe&, Outbox& out) {
 // Answering a failure could start an endless exchange.
 void Coordinator::handle(const Message&, const Failure&, Outbox&) {}
 
-void Coordinator::welcome(const Member& member, Outbox& out) const {
+void Coordinator::welcome(const Message& join, uint64_t number, Outbox& out) const {
   Welcome welcome{.workers = static_cast<int>(workers_.size()),
                   .owners = spread_shards(static_cast<int>(servers_.size())),
-                  .epoch = 1};  // A job keeps its first members.
+                  .epoch = epoch_,
+                  .number = number};
   for (const Member& server : servers_) {
     welcome.servers.push_back(std::get<Join>(server.join->body).address);
   }
-  out.push_back(reply(*member.join, std::move(welcome)));
+  out.push_back(reply(join, std::move(welcome)));
 }
 
 // Answers the open round if it is complete, or never can be.

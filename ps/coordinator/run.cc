@@ -9,7 +9,7 @@ void run_coordinator(const CoordinatorOptions& options) {
   Coordinator coordinator(options.workers, options.servers, options.timeout);
   const net::Listener listener = net::listen(options.listen_address);
   if (options.on_listening) options.on_listening(listener.address);
-  run_role(coordinator, *listener.channel);
+  run_role(coordinator, *listener.channel, options.stop);
 }
 
 }  // namespace shoal::ps

@@ -16,7 +16,7 @@ struct CoordinatorOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   // Gets the address that the other roles join, as soon as it is bound.
   std::function<void(const std::string&)> on_listening;
-  std::stop_token stop{};  // Seen within a tenth of a second, and passed on to the servers.
+  std::stop_token stop{};  // Stops the servers too.
 };
 
 // Returns once a job's workers have all left, or on `stop` or a client's request.

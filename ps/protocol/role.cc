@@ -5,32 +5,38 @@
 namespace shoal::ps {
 namespace {
 
-Outbox answer(Role& role, net::Envelope envelope) {
+Outbox answer(Role& role, net::Envelope envelope, net::Time now) {
   Message message{.peer = envelope.peer};
   try {
     message = decode(std::move(envelope));
   } catch (const PeerError& error) {
     return {reply(message, to_failure(error))};
   }
-  return role.receive(message);
+  return role.receive(std::move(message), now);
 }
 
 }  // namespace
 
-void run_role(Role& role, net::Channel& channel) {
+void run_role(Role& role, net::Channel& channel, const std::stop_token& stop) {
   const auto send = [&](Outbox outbox) {
     for (Message& message : outbox) channel.send(encode(std::move(message)));
   };
+  const std::stop_callback wake(stop, [&] { channel.wake(); });
   send(role.start(channel.now()));
   while (!role.finished()) {
-    if (auto envelope = channel.receive(role.deadline())) send(answer(role, std::move(*envelope)));
-    role.check_deadline(channel.now());
+    if (stop.stop_requested()) {
+      send(role.stop());
+    } else if (const net::Time deadline = role.deadline(); channel.now() >= deadline) {
+      send(role.tick(channel.now()));
+    } else if (auto envelope = channel.receive(deadline)) {
+      send(answer(role, std::move(*envelope), channel.now()));
+    }
   }
 }
 
 void check_rank(std::string_view role, int rank, size_t count) {
   if (rank < 0 || static_cast<size_t>(rank) >= count) {
-    throw PeerError("there is no {0} {1}: the job's {0}s are 0 to {2}", role, rank, count - 1);
+    throw PeerError("there is no {0} {1}: the {0}s are 0 to {2}", role, rank, count - 1);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <vector>
 
 #include "common/error.h"
@@ -8,8 +9,6 @@
 
 namespace shoal::ps {
 
-using Outbox = std::vector<Message>;
-
 // The logic of a server or coordinator: messages and time go in, and messages to send come out.
 // A bad request is answered with a Failure; an exception means that the role cannot go on.
 class Role {
@@ -17,19 +16,19 @@ class Role {
   virtual ~Role() = default;
 
   virtual Outbox start(net::Time now) = 0;
-  virtual Outbox receive(const Message& message) = 0;
-  // Throws TimeoutError if `now` is past the deadline.
-  virtual void check_deadline(net::Time now) const = 0;
+  virtual Outbox receive(Message message, net::Time now) = 0;
+  // When `tick` is due. A role with work in hand gives a time in the past: it does one piece a
+  // tick, so that what it has to say leaves before the next.
   virtual net::Time deadline() const = 0;
+  // Throws TimeoutError if the cluster has not formed in time.
+  virtual Outbox tick(net::Time now) = 0;
+  // Makes the role finish.
+  virtual Outbox stop() = 0;
   virtual bool finished() const = 0;
 };
 
 // Carries the role's messages until it has finished, and answers those that cannot be decoded.
-void run_role(Role& role, net::Channel& channel);
-
-inline Message reply(const Message& request, Body body, std::vector<net::Frame> data = {}) {
-  return {request.peer, request.id, std::move(body), std::move(data)};
-}
+void run_role(Role& role, net::Channel& channel, const std::stop_token& stop = {});
 
 // Throws PeerError unless 0 <= rank < count. `role` is "worker" or "server".
 void check_rank(std::string_view role, int rank, size_t count);

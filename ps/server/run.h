@@ -5,6 +5,8 @@
 #include <stop_token>
 #include <string>
 
+#include "common/net/transport.h"
+
 namespace shoal::ps {
 
 inline constexpr int kAnyRank = -1;
@@ -21,7 +23,13 @@ struct ServerOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   // Gets the address that clients are told, as soon as it is bound.
   std::function<void(const std::string&)> on_listening{};
-  std::stop_token stop{};  // Seen within a tenth of a second.
+  std::stop_token stop{};
+  net::Transport transport = net::Transport::kAuto;
+  // The most bytes that parameters may take. Growth also stops short of the host's free memory.
+  int64_t memory_limit = 0;
+  // Long requests of a standing cluster's clients wait while this much is on its way to a server.
+  // One that is longer goes alone.
+  uint64_t staging_bytes = uint64_t{64} << 20;
 };
 
 // Returns once the coordinator has ended the cluster, or on `stop`.

@@ -1,82 +1,41 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "common/file.h"
 #include "ps/protocol/role.h"
 #include "ps/server/run.h"
-#include "ps/server/staged_step.h"
-#include "ps/store/store.h"
+#include "ps/server/service.h"
 
 namespace shoal::ps {
 
-// A server's way to the disk; see shard_files.h.
-struct ShardIo {
-  std::function<std::vector<Section>(Store&, const Path& file)> save;
-  std::function<void(Store&, const Path& checkpoint)> load;
-};
-
-// A server's protocol logic. It stages each step's pushes and votes; the lead, server 0, collects
-// the votes and decides for all. docs/servers.md tells the whole story.
+// A server's life: it joins the cluster, meets the lead, and then runs a Service until it is told
+// to stop. docs/servers.md tells the whole story.
 class Server final : public Role {
  public:
   // `options.listen_address` is the bound one, which peers are told.
-  Server(ServerOptions options, ShardIo io) : options_(std::move(options)), io_(std::move(io)) {}
+  explicit Server(ServerOptions options, ServerHost host = {})
+      : options_(std::move(options)), host_(std::move(host)) {}
 
   Outbox start(net::Time now) override;
-  Outbox receive(const Message& message) override;
-  void check_deadline(net::Time now) const override;
-  net::Time deadline() const override { return cluster_ ? net::kNever : welcome_deadline_; }
+  Outbox receive(Message message, net::Time now) override;
+  net::Time deadline() const override { return service_ ? service_->deadline() : join_deadline_; }
+  Outbox tick(net::Time now) override;
+  Outbox stop() override;
   bool finished() const override { return finished_; }
 
  private:
-  void handle(const Message& message, const Welcome& welcome, Outbox& out);
-  void handle(const Message& message, const Shutdown& shutdown, Outbox& out);
-  void handle(const Message& message, const Create& create, Outbox& out);
-  void handle(const Message& message, const Fill& fill, Outbox& out);
-  void handle(const Message& message, const Start& start, Outbox& out);
-  void handle(const Message& message, const Save& save, Outbox& out);
-  void handle(const Message& message, const Pull& pull, Outbox& out);
-  void handle(const Message& message, const Push& push, Outbox& out);
-  void handle(const Message& message, const Vote& vote, Outbox& out);
-  void handle(const Message& message, const Decision& decision, Outbox& out);
-  void handle(const Message& message, const Probe& probe, Outbox& out);
-  template <typename Other>
-  void handle(const Message& message, const Other& other, Outbox& out);
-
-  // These throw PeerError for a request that comes too early.
-  const Welcome& cluster() const;
-  Store& started_store();
-
-  bool is_lead() const { return options_.rank == 0; }
-  bool is_from_lead(const Message& message) const;
-  bool is_repeated_order(const Message& message);
-  bool is_open(int64_t step);
-  void advance(Outbox& out);
-  void end_step(const std::optional<Fault>& fault);
-  Message answer_pull(const Message& message);
+  void form(const Message& message, Outbox& out);
 
   ServerOptions options_;
-  ShardIo io_;
-  net::Time welcome_deadline_ = net::kNever;
+  ServerHost host_;
+  net::Time join_deadline_ = net::kNever;
   std::optional<Welcome> cluster_;
-  std::optional<Store> store_;
-  bool started_ = false;
+  std::map<int, std::string> peers_;  // By rank: the servers that this one talks to.
+  std::unique_ptr<Service> service_;
   bool finished_ = false;
-  uint64_t last_order_ = 0;  // The id of worker 0's latest Create or Save.
-
-  StagedStep staged_;
-  bool voted_ = false;
-  std::map<int, Message> votes_;  // On the lead, by server.
-  std::optional<Decision> decision_;
-  // Of the steps that made the latest version and the one before it.
-  StepOutcome outcome_;
-  std::optional<StepOutcome> previous_outcome_;
-  std::map<int, Message> parked_;  // Pulls that wait for their version, by worker.
 };
 
 }  // namespace shoal::ps

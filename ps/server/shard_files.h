@@ -21,12 +21,6 @@ class ShardSaver {
   std::shared_ptr<LastFile> last_;
 };
 
-// Writes a full file at once.
-inline std::vector<Section> save_shards(Store& store, const Path& path) {
-  ShardSaver().pin(store, {.file = path})();
-  return {};
-}
-
 // These two throw InputError, possibly after they have loaded a part.
 
 // Fills a new parameter with the shards that the store holds of the saved one of the same name,

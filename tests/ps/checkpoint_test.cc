@@ -155,9 +155,8 @@ TEST_F(CheckpointTest, OtherParametersAreRefused) {
 TEST_F(CheckpointTest, AFullDiskLeavesTheEarlierCheckpointAndNothingElse) {
   bool full = false;
   SimulatedCluster cluster{.servers = 3};
-  cluster.io.save = [&](Store& store, const Path& path) {
-    if (full && path.filename() == "server-1.bin") fs::create_symlink("/dev/full", path);
-    return save_shards(store, path);
+  cluster.before_save = [&](const SaveOrder& order) {
+    if (full && order.file.ends_with("server-1.bin")) fs::create_symlink("/dev/full", order.file);
   };
   cluster.run([&](Client& client, int rank) {
     create_or_attach(client, rank, workload_.parameters);

@@ -14,8 +14,6 @@ using ::testing::ElementsAre;
 using testing::FailsWith;
 using ::testing::FloatNear;
 
-OptimizerConfig subtract() { return make_optimizer("sgd", {{"lr", 1.0}}); }
-
 // One step of SGD with a learning rate of 1, the slow way. The sum runs in slice order.
 void subtract_step(const Workload& workload, int64_t step, int workers,
                    std::vector<Floats>& values) {
@@ -94,6 +92,8 @@ TEST(Step, ReportsAreMergedAndARetriedPushCountsOnce) {
       client.push(0, {&gradient, 1}, report);
       if (attempt == 0) continue;
       const StepOutcome outcome = client.wait(1);
+      EXPECT_EQ(outcome.updates, attempt == 1 ? 1 : 0);
+      if (attempt == 2) continue;
       EXPECT_TRUE(outcome.committed() && outcome.stop);
       EXPECT_EQ(outcome.rows, 30);
       EXPECT_EQ(outcome.loss_sum, 0.75);
@@ -227,21 +227,24 @@ TEST(Client, ATimeoutNamesThePeerAndWhatWasAwaited) {
 // Server 0 owes the oldest reply, but only because it lacks server 1's vote.
 TEST(Requests, ATimeoutNamesTheSilentServerAndALateReplyStillCounts) {
   using namespace std::chrono_literals;
-  Requests requests(0, 30s);
+  Requests requests("worker 0", 30s);
   requests.name_servers({"a", "b"});
   const net::Time start;
+  Outbox out;
   const auto ask = [&](net::Time now) {
-    return requests.open(
-        {.peer = "a", .body = Pull{}}, "send version 7", [](const Message&) {}, now);
+    requests.open({.peer = "a", .id = requests.next_id(), .body = Pull{}},
+                  {"send version 7", [](const Message&) {}}, false, now, out);
+    return out.back();
   };
   const Message late = ask(start);
   EXPECT_EQ(requests.check_deadline(start + 29s).size(), 0);
   EXPECT_EQ(requests.check_deadline(start + 30s).size(), 2);
-  requests.receive(reply(late, Values{}));
+  requests.receive(reply(late, Values{}), start + 30s, out);
   EXPECT_EQ(requests.deadline(), net::kNever);
 
   ask(start + 40s);
-  requests.receive(reply(requests.check_deadline(start + 70s).at(0), Absent{{1}}));
+  requests.receive(reply(requests.check_deadline(start + 70s).at(0), Absent{{1}}), start + 70s,
+                   out);
   EXPECT_THAT([&] { return requests.check_deadline(start + 71s); },
               FailsWith<TimeoutError>("nothing comes from server 1 at b;", "version 7"));
 }

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "ps/checkpoint/folder.h"
+#include "ps/client/connection.h"
+
+namespace shoal::ps {
+
+// A checkpoint that the servers are writing. Destruction before `commit` removes it.
+class PendingSave {
+ public:
+  // Returns once every server has pinned the same version. `step` is a job's.
+  PendingSave(Connection& connection, const Path& folder, int64_t step, int64_t increments);
+
+  // Whether every server has written its file. A server's failure is thrown only then, when none
+  // is at work in the folder any more.
+  bool poll(bool wait);
+  Path commit(int64_t step, std::string_view trainer_state) {
+    return checkpoint_.commit(step, trainer_state);
+  }
+
+ private:
+  Connection& connection_;
+  Path folder_;
+  PendingCheckpoint checkpoint_;
+};
+
+}  // namespace shoal::ps
