@@ -21,6 +21,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongInput = 2;
+constexpr const char* kDeviceHelp = "cpu, gpu, gpu:ID or auto; see shoal devices";
 
 [[noreturn]] void refuse(std::string_view what) {
   throw InputError("{} is not available in this version", what);
@@ -58,13 +59,20 @@ CLI::App* add_train(CLI::App& app, TrainOptions& options) {
   command.add_flag("--resume", options.resume, "Continue from the run's latest checkpoint");
   command.add_option("--warm-start", options.warm_start, "Start from these weights, on new data")
       ->type_name("RUN|FILE");
-  add_fixed(command, "--device", "cpu");
+  command.add_option("--device", options.device, kDeviceHelp)->type_name("D");
   add_fixed(command, "--replicas", "1");
   return &command;
 }
 
 void add_model(CLI::App& command, Path& model) {
   command.add_option("MODEL", model, "A model file or a run folder")->type_name("")->required();
+}
+
+void add_device(CLI::App& command, DeviceFlags& flags) {
+  command.add_option("--device", flags.device, kDeviceHelp)->type_name("D")->capture_default_str();
+  command.add_option("--precision", flags.precision, "Of a GPU's products: fp32, tf32 or bf16")
+      ->type_name("P")
+      ->capture_default_str();
 }
 
 CLI::App* add_predict(CLI::App& app, PredictOptions& options) {
@@ -77,6 +85,7 @@ CLI::App* add_predict(CLI::App& app, PredictOptions& options) {
   add_repeated(command, "--keep", options.keep, "COLUMN", "Copy this column of DATA");
   command.add_option("--features", options.features, "Also write the transformed inputs")
       ->type_name("OUT.npz");
+  add_device(command, options.device);
   return &command;
 }
 
@@ -85,7 +94,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   add_model(command, options.model);
   command.add_option("--inputs", options.inputs, "The input tensors, by name")->type_name("IN.npz");
   add_repeated(command, "--fetch", options.fetch, "NAME", "Write this tensor");
-  add_fixed(command, "--device", "cpu");
+  add_device(command, options.device);
   command.add_option("-o,--output", options.output, "The file to write")
       ->type_name("OUT.npz")
       ->required();
@@ -169,6 +178,8 @@ int dispatch(int argc, char** argv) {
     exit_on_signal({run.output});
     run_command(run);
   });
+  app.add_subcommand("devices", "List the usable devices, and why others are not")
+      ->callback(devices_command);
   add_inspect(app, inspect)->callback([&] {
     exit_on_signal({});
     inspect_command(inspect);

@@ -9,6 +9,7 @@
 #include "common/optimizer/config.h"
 #include "ps/parameter_config.h"
 #include "trainer/data/data_config.h"
+#include "worker/runtime/device_name.h"
 
 namespace shoal {
 
@@ -33,6 +34,7 @@ struct TrainConfig {
   int64_t epochs = 1;
   std::optional<int64_t> steps;
   uint64_t seed = 0;
+  Precision precision = Precision::kFloat32;
   // Steps between evaluations. Unset: after each epoch. The last step is always evaluated.
   std::optional<int64_t> eval_every;
   bool skip_non_finite = false;  // on_non_finite = "skip" rather than "stop".
@@ -54,6 +56,7 @@ struct ParameterOverride {
 struct ClusterConfig {
   int workers = 1;
   int servers = 1;
+  DeviceName device;
   std::optional<int> threads;         // Of each worker. Unset: an equal share of the host's cores.
   std::chrono::seconds timeout{600};  // The longest wait for another process.
 };

@@ -7,6 +7,7 @@
 
 #include "common/log.h"
 #include "trainer/job.h"
+#include "worker/runtime/context.h"
 
 namespace shoal {
 
@@ -35,7 +36,7 @@ struct Evaluation {
 struct WorkerOptions {
   std::string coordinator_address;
   int rank = 0;
-  int threads = 1;
+  Context context;
   // When it turns true on any worker, all finish the same step, save a checkpoint and return.
   const std::atomic<bool>* stop_requested = nullptr;
   // Only worker 0 uses these three, on the calling thread.

@@ -24,7 +24,7 @@ class Worker {
         start_(find_starting_point(run_, model_, dataset_)),
         progress_(start_.progress),
         schedule_(job.train, dataset_.train_rows(), progress_),
-        runner_(model_, dataset_, {options.threads}),
+        runner_(model_, dataset_, options.context),
         client_({options.coordinator_address, options.rank, job.cluster.timeout}) {
     if (is_chief()) metrics_.emplace(run_.metrics(), progress_.step);
   }
@@ -168,17 +168,13 @@ class Worker {
     if (dataset_.eval_rows() == 0) return;
     const auto started = MetricsFile::Clock::now();
     if (!evaluator_) {
-      evaluator_.emplace(model_, dataset_, StepRunner::Mode::kEvaluation,
-                         Context{options_.threads});
+      evaluator_.emplace(model_, dataset_, StepRunner::Mode::kEvaluation, options_.context);
     }
     Scoreboard own(model_.loss);
     BatchPipeline slices(model_, dataset_, evaluation_slices());
     for (bool has_dense = false; const auto slice = slices.next(); has_dense = true) {
       const PreparedBatch& group = slice->groups[0];
-      std::vector<ps::Read> reads = evaluator_->reads(group);
-      std::erase_if(reads, [&](const ps::Read& read) {
-        return has_dense && !model_.parameters[read.parameter].is_table();
-      });
+      const std::vector<ps::Read> reads = evaluator_->reads(group, !has_dense);
       if (!reads.empty()) client_.pull(progress_.step, reads, ps::ReadMode::kReadOnly);
       const double loss_sum = evaluator_->run(group, {.batch_rows = job_.train.step_rows()});
       own.add(group.batch.rows(), loss_sum, evaluator_->predictions(), group.batch.labels);

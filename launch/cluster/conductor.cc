@@ -104,6 +104,7 @@ class Conductor {
   void start(const Seat& seat) {
     Task task{.role = seat.role,
               .rank = seat.rank,
+              .rank_on_host = seat.rank_on_host,
               .threads = seat.threads,
               .spin = seat.spin,
               .coordinator_address = address_,

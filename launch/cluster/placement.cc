@@ -56,7 +56,9 @@ std::vector<Seat> place_roles(std::span<const Site> sites, const ClusterConfig& 
     while (!shared && std::ranges::binary_search(servers, site)) ++site;
     seats.push_back({Role::kWorker, rank, shared ? 0 : site++});
   }
+  std::map<std::string, int> workers_by_host;
   for (Seat& seat : std::span(seats).subspan(cluster.servers)) {
+    seat.rank_on_host = workers_by_host[sites[seat.site].host]++;
     const int share = worker_share(sites, seats, sites[seat.site]);
     seat.threads = cluster.threads.value_or(std::max(share, 1));
     seat.spin = seat.threads <= share;

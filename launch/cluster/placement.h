@@ -14,6 +14,7 @@ struct Seat {
   int site = 0;
   int threads = 1;
   bool spin = false;  // See Task.
+  int rank_on_host = 0;
 };
 
 // Returns the servers, then the workers, each in rank order. A single site takes them all.

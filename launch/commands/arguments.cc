@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "launch/process/host.h"
 #include "worker/graph/passes.h"
+#include "worker/runtime/devices.h"
 
 namespace shoal::launch {
 
@@ -23,10 +24,11 @@ void require_other_file(const Path& output, const std::vector<Path>& inputs) {
   }
 }
 
-Context whole_machine() {
+Context open_context(const DeviceFlags& flags) {
   const Site site = this_site();
   const int cpus = static_cast<int>(site.cpus.size());
-  return {.threads = site.cpu_quota > 0 ? std::min(cpus, site.cpu_quota) : cpus};
+  return shoal::open_context({parse_device_name(flags.device), parse_precision(flags.precision),
+                              site.cpu_quota > 0 ? std::min(cpus, site.cpu_quota) : cpus});
 }
 
 }  // namespace shoal::launch

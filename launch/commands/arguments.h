@@ -1,5 +1,6 @@
 #pragma once
 
+#include "launch/commands/devices.h"
 #include "worker/graph/graph.h"
 #include "worker/runtime/context.h"
 
@@ -12,7 +13,7 @@ Graph fetched_part(Graph graph, const std::vector<std::string>& fetch);
 // Throws InputError if writing `output` would replace one of the files being read.
 void require_other_file(const Path& output, const std::vector<Path>& inputs);
 
-// All the cores that this process may use.
-Context whole_machine();
+// The device that the flags name, with all the cores that this process may use. Throws InputError.
+Context open_context(const DeviceFlags& flags);
 
 }  // namespace shoal::launch

@@ -11,6 +11,8 @@
 #include "ps/coordinator/run.h"
 #include "ps/server/run.h"
 #include "trainer/train.h"
+#include "worker/backend/device.h"
+#include "worker/runtime/devices.h"
 
 namespace shoal::launch {
 namespace {
@@ -18,11 +20,16 @@ namespace {
 void work(const Job& job, const Task& task) {
   const auto stop = std::make_shared<std::atomic<bool>>(false);
   on_stop_signal([stop](int /*signal*/) { *stop = true; });
+  const Context context =
+      open_context({job.cluster.device, job.train.precision, task.threads, task.rank_on_host});
+  if (context.device) {
+    reporting_log().info("worker {} runs on {}", task.rank, context.device->description());
+  }
   StepReporter steps;
   const TrainingEnd end =
       run_worker(job, {.coordinator_address = task.coordinator_address,
                        .rank = task.rank,
-                       .threads = task.threads,
+                       .context = context,
                        .stop_requested = stop.get(),
                        .log = reporting_log(),
                        .on_step = [&](const StepProgress& step) { steps.add(step); },
@@ -41,6 +48,7 @@ void perform(const Task& task) {
   const Job job = parse_job(task.job);
   switch (task.role) {
     case Role::kPrepare:
+      find_device(job.cluster.device);  // Before the data is read, which may take long.
       return prepare_run(job, task.resume, reporting_log());
     case Role::kCoordinator:
       return ps::run_coordinator({.listen_address = task.listen_address,

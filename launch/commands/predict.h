@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/file.h"
+#include "launch/commands/devices.h"
 
 namespace shoal::launch {
 
@@ -15,6 +16,7 @@ struct PredictOptions {
   std::vector<std::string> fetch;
   std::vector<std::string> keep;
   std::optional<Path> features;
+  DeviceFlags device;
 };
 
 // `shoal predict`. Throws Error.

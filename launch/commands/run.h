@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/file.h"
+#include "launch/commands/devices.h"
 
 namespace shoal::launch {
 
@@ -13,6 +14,7 @@ struct RunOptions {
   std::optional<Path> inputs;
   std::vector<std::string> fetch;
   Path output;
+  DeviceFlags device;
 };
 
 // `shoal run`. Throws Error.

@@ -24,6 +24,9 @@ std::vector<Setting> settings_of(const TrainOptions& options) {
   if (options.servers) {
     settings.push_back({"--servers", fmt::format("cluster.servers={}", *options.servers)});
   }
+  if (options.device) {
+    settings.push_back({"--device", "cluster.device=" + *options.device, /*literal=*/true});
+  }
   if (options.output) {
     settings.push_back({"--output", "output.dir=" + *options.output, /*literal=*/true});
   }

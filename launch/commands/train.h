@@ -10,6 +10,7 @@ struct TrainOptions {
   std::string job;
   std::optional<int> workers;
   std::optional<int> servers;
+  std::optional<std::string> device;
   std::optional<std::string> output;
   std::vector<std::string> settings;  // KEY=VALUE
   bool resume = false;

@@ -197,10 +197,20 @@ void read_duration(const Value& table, TrainConfig& train) {
   if (steps != nullptr) train.steps = steps->integer(1);
 }
 
+template <typename Result>
+Result parsed(const Value& value, Result (*parse)(std::string_view)) {
+  const std::string& text = value.text();
+  try {
+    return parse(text);
+  } catch (const InputError& error) {
+    value.fail(error.what());
+  }
+}
+
 TrainConfig read_train(const Value& table) {
   table.expect_keys(
       {"loss", "optimizer", "batch_size", "epochs", "steps", "seed", "eval_every", "on_non_finite",
-       "staleness", "sync", "schedule", "gradient_accumulation", "group_size"},
+       "staleness", "sync", "precision", "schedule", "gradient_accumulation", "group_size"},
       {"losses"});
   // In the order of Loss.
   TrainConfig train{.loss = static_cast<Loss>(table.require("loss").choice(
@@ -220,6 +230,8 @@ TrainConfig read_train(const Value& table) {
       value->fail_as_unavailable("a value other than 0");
     }
   }
+  if (const Value* value = table.find("precision"))
+    train.precision = parsed(*value, parse_precision);
   if (const Value* value = table.find("sync")) value->choice({"ps"}, {"allreduce"});
   return train;
 }
@@ -281,8 +293,8 @@ ClusterConfig read_cluster(const Value& table) {
   if (const Value* value = table.find("replicas"); value != nullptr && value->integer(1) != 1) {
     value->fail_as_unavailable("a value other than 1");
   }
-  if (const Value* value = table.find("device"); value != nullptr && value->text() != "cpu") {
-    value->fail_as_unavailable(R"(a device other than "cpu")");
+  if (const Value* value = table.find("device")) {
+    cluster.device = parsed(*value, parse_device_name);
   }
   return cluster;
 }

@@ -22,6 +22,7 @@ std::string_view format_as(Role role);
 struct Task {
   Role role = Role::kWorker;
   int rank = 0;
+  int rank_on_host = 0;  // Among the workers.
   int threads = 1;
   bool spin = false;  // Whether its idle threads can spin without taking another's core.
   std::string listen_address;

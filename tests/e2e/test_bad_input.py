@@ -94,7 +94,7 @@ def test_job_file_that_is_not_toml(shoal):
         (["--workers", "0"], "workers"),
         (["--set", "train.speed=3"], "speed"),
         (["--replicas", "2"], "replicas"),
-        (["--device", "cuda"], "cuda"),
+        (["--device", "cuda:99"], "gpu:99"),
         (["--set", "train.staleness=2"], "staleness"),
         (["--set", 'train.sync="allreduce"'], "sync"),
         (["--set", "output.publish_every=10"], "publish_every"),

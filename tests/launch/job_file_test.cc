@@ -220,10 +220,9 @@ TEST(JobFile, NamesThePlaceKeyAndCause) {
 }
 
 TEST(JobFile, RefusesWhatIsNotAvailableYet) {
-  for (const char* lines :
-       {"staleness = 2", "staleness = 'unbounded'", "sync = 'allreduce'", "[[train.losses]]",
-        "optimizer = { name = 'lamb' }", "[cluster]\nreplicas = 2", "[cluster]\ndevice = 'cuda'",
-        "[output]\npublish_every = 1"}) {
+  for (const char* lines : {"staleness = 2", "staleness = 'unbounded'", "sync = 'allreduce'",
+                            "[[train.losses]]", "optimizer = { name = 'lamb' }",
+                            "[cluster]\nreplicas = 2", "[output]\npublish_every = 1"}) {
     EXPECT_THAT(parsing(kSmallJob + lines), FailsWith("not available in this version")) << lines;
   }
 }

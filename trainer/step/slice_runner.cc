@@ -4,7 +4,7 @@ namespace shoal {
 
 SliceRunner::SliceRunner(const TrainingModel& model, Dataset dataset, Context context)
     : model_(model),
-      runner_(model, std::move(dataset), StepRunner::Mode::kTraining, context),
+      runner_(model, std::move(dataset), StepRunner::Mode::kTraining, std::move(context)),
       values_(model.parameters.size()),
       sums_(model.parameters.size()) {}
 
@@ -33,7 +33,7 @@ double SliceRunner::run(const PreparedSlice& slice, SlicePlace place) {
   for (size_t i = 0; i < sums_.size(); ++i) sums_[i].assign(values_[i].size(), 0);
   double loss_sum = 0;
   for (const PreparedBatch& group : slice.groups) {
-    for (const ps::Read& read : runner_.reads(group)) {
+    for (const ps::Read& read : runner_.reads(group, &group == slice.groups.data())) {
       const float* values = values_[read.parameter].data();
       for_each_row(group, read.parameter, [&](int64_t own, int64_t shared, int64_t count) {
         std::copy_n(values + shared, count, read.values.data() + own);

@@ -42,10 +42,12 @@ Shape StepRunner::buffer_shape(size_t parameter, const PreparedBatch& group) con
   return shape;
 }
 
-std::vector<ps::Read> StepRunner::reads(const PreparedBatch& group) {
+std::vector<ps::Read> StepRunner::reads(const PreparedBatch& group, bool with_dense) {
+  if (with_dense) ++dense_version_;
   std::vector<ps::Read> reads;
   reads.reserve(values_.size());
   for (size_t i = 0; i < values_.size(); ++i) {
+    if (!with_dense && !model_.parameters[i].is_table()) continue;
     with_room_for(values_[i], buffer_shape(i, group));
     reads.push_back(
         {static_cast<int>(i), group.keys[i],
@@ -128,8 +130,17 @@ double StepRunner::run(const PreparedBatch& group, const SlicePlace& place) {
       outputs.push_back(with_room_for(gradients_[i], buffer_shape(i, group)));
     }
   }
+  std::vector<size_t> input_bytes(inputs.size(), SIZE_MAX);
+  std::vector<size_t> output_bytes(outputs.size(), SIZE_MAX);
+  const bool has_dense = std::exchange(plan.dense_version, dense_version_) == dense_version_;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const size_t bytes = value_count(model_.configs[i], group.keys[i]) * sizeof(float);
+    const bool is_there = has_dense && !model_.parameters[i].is_table();
+    input_bytes[group.batch.inputs.size() + i] = is_there ? 0 : bytes;
+    if (mode_ == Mode::kTraining) output_bytes[1 + i] = bytes;
+  }
   try {
-    plan.executable->run(inputs, outputs);
+    plan.executable->run_within({input_bytes, output_bytes}, inputs, outputs);
   } catch (const IndexError& error) {
     throw locate_in(dataset_, group.batch, error);
   }

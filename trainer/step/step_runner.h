@@ -29,7 +29,8 @@ class StepRunner {
   StepRunner(const TrainingModel& model, Dataset dataset, Mode mode, Context context);
 
   // Buffers for the weights that `group` needs, to be filled before `run`. They refer to `group`.
-  std::vector<ps::Read> reads(const PreparedBatch& group);
+  // Without `with_dense`, the dense ones keep their values, and a device keeps its copy.
+  std::vector<ps::Read> reads(const PreparedBatch& group, bool with_dense = true);
 
   // Returns the sum of the rows' losses. Throws InputError for an index out of range.
   double run(const PreparedBatch& group, const SlicePlace& place = {});
@@ -43,6 +44,7 @@ class StepRunner {
   struct Plan {
     std::unique_ptr<Executable> executable;
     Shape predictions;
+    int64_t dense_version = 0;  // Of its last run.
   };
 
   Plan make_plan(const PreparedBatch& group) const;
@@ -57,6 +59,7 @@ class StepRunner {
   Graph graph_;
   PlanCache<int64_t, Plan> plans_;
   std::vector<Tensor> values_;
+  int64_t dense_version_ = 0;  // Counts the times that the dense values were read.
   std::vector<Tensor> gradients_;
   Tensor predictions_;
 };

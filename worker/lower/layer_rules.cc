@@ -26,7 +26,10 @@ struct Standardized {
 Standardized standardize(const Call& call, Value x, const Axes& axes) {
   const Value centre = mean(x, axes);
   const Value centred = x - centre;
-  const Value variance = mean(centred * centred, axes);
+  // The variance's gradient through the centre is exactly zero. Leaving it out lets a back end take
+  // all the sums of the backward pass at once.
+  const Value deviation = x - stop_gradient(centre);
+  const Value variance = mean(deviation * deviation, axes);
   const Value inverse_deviation = 1 / unary(Op::kSqrt, variance + call.real("epsilon", 1e-5F));
   return {centred * inverse_deviation, centre, variance, inverse_deviation};
 }

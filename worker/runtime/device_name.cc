@@ -48,6 +48,13 @@ DeviceName parse_device_name(std::string_view text) {
   return {spelling->kind, id};
 }
 
+Precision parse_precision(std::string_view text) {
+  if (text == "fp32") return Precision::kFloat32;
+  if (text == "tf32") return Precision::kTf32;
+  if (text == "bf16") return Precision::kBfloat16;
+  throw InputError("unknown precision '{}': choose fp32, tf32 or bf16", text);
+}
+
 std::string format_as(const DeviceName& name) {
   const std::string kind = std::ranges::find(kSpellings, name.kind, &Spelling::kind)->name;
   return name.id ? fmt::format("{}:{}", kind, *name.id) : kind;

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "worker/backend/precision.h"
+
 namespace shoal {
 
 enum class DeviceKind : uint8_t { kCpu, kGpu, kAscend, kAuto };
@@ -19,5 +21,8 @@ struct DeviceName {
 DeviceName parse_device_name(std::string_view text);
 
 std::string format_as(const DeviceName& name);
+
+// "fp32", "tf32" or "bf16". Throws InputError listing them.
+Precision parse_precision(std::string_view text);
 
 }  // namespace shoal

@@ -35,22 +35,26 @@ DeviceList list_devices(DeviceKind kind) {
   }
 }
 
-Context open_context(const DeviceRequest& request) {
-  DeviceKind kind = request.name.kind;
-  if (kind == DeviceKind::kAuto) {
-    kind =
-        list_devices(DeviceKind::kGpu).descriptions.empty() ? DeviceKind::kCpu : DeviceKind::kGpu;
+DeviceName find_device(const DeviceName& name, int rank_on_host) {
+  DeviceKind kind = name.kind == DeviceKind::kAuto ? DeviceKind::kGpu : name.kind;
+  DeviceList devices = list_devices(kind);
+  if (name.kind == DeviceKind::kAuto && devices.descriptions.empty()) {
+    kind = DeviceKind::kCpu;
+    devices = list_devices(kind);
   }
-  const DeviceList devices = list_devices(kind);
   const auto count = static_cast<int>(devices.descriptions.size());
-  if (count == 0) throw InputError("device {} is not usable: {}", request.name, devices.why_none);
-  const int id = request.name.id.value_or(request.rank_on_host % count);
+  if (count == 0) throw InputError("device {} is not usable: {}", name, devices.why_none);
+  const int id = name.id.value_or(rank_on_host % count);
   if (id >= count) {
-    throw InputError("there is no device {}: the highest id on this host is {}", request.name,
-                     count - 1);
+    throw InputError("there is no device {}: the highest id on this host is {}", name, count - 1);
   }
+  return {kind, id};
+}
+
+Context open_context(const DeviceRequest& request) {
+  const auto [kind, id] = find_device(request.name, request.rank_on_host);
   if (kind == DeviceKind::kCpu) return {request.threads};
-  return {request.threads, load_module(kind)->open(id, request.precision, request.threads)};
+  return {request.threads, load_module(kind)->open(*id, request.precision, request.threads)};
 }
 
 }  // namespace shoal

@@ -25,7 +25,9 @@ struct DeviceRequest {
   int rank_on_host = 0;  // Picks the device when the name has no id. Ranks share when they must.
 };
 
-// Throws InputError, with the reason, if the device is not there.
+// The device that a request comes down to, with its id. Both throw InputError, with the reason, if
+// it is not there.
+DeviceName find_device(const DeviceName& name, int rank_on_host = 0);
 Context open_context(const DeviceRequest& request);
 
 }  // namespace shoal
