@@ -86,10 +86,12 @@ void Sequencer::enroll(uint64_t client, const Enroll& enroll) {
 }
 
 void Sequencer::retire(uint64_t client) {
-  const auto member = members_.extract(client);
-  if (!member) return;
-  const auto& [group, rank] = member.mapped();
+  if (!members_.contains(client)) return;
+  const auto [group, rank] = membership(client);
   group->retire(rank);
+  // A job's worker may have a late push on its way.
+  if (cluster_.is_worker(client)) return;
+  members_.erase(client);
   if (group->is_deserted()) groups_.erase(group->key());
 }
 
