@@ -20,6 +20,8 @@ add_subdirectory(ps)
 add_subdirectory(worker)
 add_subdirectory(trainer)
 add_subdirectory(launch)
+add_subdirectory(python)
+include(cmake/install.cmake)
 
 if(SHOAL_BUILD_TESTS)
   enable_testing()

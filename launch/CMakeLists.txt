@@ -6,8 +6,7 @@ shoal_library(launch FOLDERS process cluster
               PRIVATE shoal_ps_checkpoint nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 shoal_library(commands FOLDERS commands
               PUBLIC shoal_launch
-              PRIVATE shoal_job_file shoal_npz shoal_ps_coordinator shoal_ps_server shoal_trainer
-                      nlohmann_json::nlohmann_json)
+              PRIVATE shoal_job_file shoal_npz shoal_ps shoal_trainer nlohmann_json::nlohmann_json)
 
 pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 add_library(shoal_mpi MODULE mpi/ranks.cc)

@@ -12,6 +12,8 @@
 #include "launch/commands/inspect.h"
 #include "launch/commands/predict.h"
 #include "launch/commands/run.h"
+#include "launch/commands/standing.h"
+#include "launch/commands/status.h"
 #include "launch/commands/train.h"
 #include "launch/process/cleanup.h"
 #include "launch/process/signals.h"
@@ -120,6 +122,56 @@ CLI::App* add_export(CLI::App& app, ExportOptions& options) {
   return &command;
 }
 
+void add_timeout(CLI::App& command, double& seconds, const std::string& help) {
+  command.add_option("--timeout", seconds, help)
+      ->type_name("SECONDS")
+      ->capture_default_str()
+      ->check(CLI::Range(0.001, 1e9).description(""));
+}
+
+template <typename Count>
+CLI::Option* add_count(CLI::App& command, const std::string& flag, Count& count, int least,
+                       const std::string& help) {
+  constexpr int kMost = 1024;
+  return command.add_option(flag, count, help)
+      ->type_name("N")
+      ->check(CLI::Range(least, kMost).description(""));
+}
+
+void add_role(CLI::App& command, RoleOptions& options) {
+  command.add_option("--listen", options.listen, "HOST:PORT or ipc://PATH; port 0 is any free one")
+      ->type_name("ADDRESS")
+      ->capture_default_str();
+  add_timeout(command, options.timeout_seconds, "The longest wait for the cluster to form");
+  command.add_flag("--stop-with-stdin", options.stop_with_stdin, "Stop when stdin is closed");
+}
+
+CLI::App* add_coordinator(CLI::App& app, CoordinatorCommandOptions& options) {
+  CLI::App& command = *app.add_subcommand("coordinator", "Run a standing cluster's coordinator");
+  add_count(command, "--servers", options.servers, 1, "Servers to wait for")->capture_default_str();
+  add_role(command, options);
+  return &command;
+}
+
+CLI::App* add_server(CLI::App& app, ServerCommandOptions& options) {
+  CLI::App& command = *app.add_subcommand("server", "Run one server of a standing cluster");
+  command.add_option("--join", options.join, "The coordinator")->type_name("ADDRESS")->required();
+  add_count(command, "--rank", options.rank, 0, "Its place; by default the lowest that is free");
+  add_count(command, "--threads", options.threads, 1, "By default one for each core");
+  add_role(command, options);
+  return &command;
+}
+
+CLI::App* add_status(CLI::App& app, StatusOptions& options) {
+  CLI::App& command = *app.add_subcommand("status", "Show what a cluster holds and has done");
+  command.add_option("RUN_OR_ADDRESS", options.target, "A run folder or a coordinator's address")
+      ->type_name("")
+      ->required();
+  command.add_flag("--json", options.json, "Print JSON");
+  add_timeout(command, options.timeout_seconds, "The longest wait for an answer");
+  return &command;
+}
+
 // CLI11 takes an empty value for an absent flag, so `-o "$UNSET"` would write somewhere else.
 void refuse_empty_values(CLI::App& app) {
   for (CLI::App* command : app.get_subcommands({})) {
@@ -131,7 +183,7 @@ void refuse_empty_values(CLI::App& app) {
 }
 
 void check_command_name(const CLI::App& app, const std::string& name) {
-  for (const char* later : {"serve", "status", "coordinator", "server", "worker"}) {
+  for (const char* later : {"serve", "worker"}) {
     if (name == later) refuse("shoal " + name);
   }
   if (!name.starts_with('-') && app.get_subcommand_no_throw(name) == nullptr) {
@@ -168,6 +220,9 @@ int dispatch(int argc, char** argv) {
   RunOptions run;
   InspectOptions inspect;
   ExportOptions exported;
+  CoordinatorCommandOptions coordinator;
+  ServerCommandOptions server;
+  StatusOptions status;
   int code = 0;
   add_train(app, train)->callback([&] { code = train_command(train); });
   add_predict(app, predict)->callback([&] {
@@ -187,6 +242,12 @@ int dispatch(int argc, char** argv) {
   add_export(app, exported)->callback([&] {
     exit_on_signal({exported.output});
     export_command(exported);
+  });
+  add_coordinator(app, coordinator)->callback([&] { code = coordinator_command(coordinator); });
+  add_server(app, server)->callback([&] { code = server_command(server); });
+  add_status(app, status)->callback([&] {
+    exit_on_signal({});
+    status_command(status);
   });
 
   refuse_empty_values(app);

@@ -16,3 +16,5 @@ shoal_library(ps_client FOLDERS client PUBLIC shoal_ps_config shoal_ps_codec
 add_library(shoal_ps INTERFACE)
 target_link_libraries(shoal_ps INTERFACE shoal_ps_client shoal_ps_server shoal_ps_coordinator
                                          shoal_ps_checkpoint)
+
+add_subdirectory(api)

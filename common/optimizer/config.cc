@@ -36,6 +36,8 @@ class OptionReader {
     return values;
   }
 
+  const std::vector<std::string>& known() const { return known_; }
+
   void refuse_others() const {
     for (const auto& [name, value] : options_) {
       if (std::ranges::find(known_, name) == known_.end()) {
@@ -148,6 +150,30 @@ OptimizerConfig make_optimizer(std::string_view name, const OptimizerOptions& op
   const OptimizerConfig config = read_rule(name, reader);
   reader.refuse_others();
   return config;
+}
+
+OptimizerOptions named_options(const OptimizerConfig& config) {
+  if (config.kind == OptimizerKind::kAssign) return {};
+  const OptimizerOptions all = {{"lr", config.lr},
+                                {"weight_decay", config.weight_decay},
+                                {"momentum", config.momentum},
+                                {"dampening", config.dampening},
+                                {"nesterov", config.nesterov},
+                                {"lr_decay", config.lr_decay},
+                                {"initial_accumulator_value", config.initial_accumulator_value},
+                                {"eps", config.eps},
+                                {"betas", std::vector{config.beta1, config.beta2}},
+                                {"amsgrad", config.amsgrad},
+                                {"alpha", config.alpha},
+                                {"centered", config.centered},
+                                {"l1", config.l1},
+                                {"l2", config.l2},
+                                {"beta", config.beta}};
+  OptimizerOptions options;
+  OptionReader reader(format_as(config.kind), options);
+  read_rule(format_as(config.kind), reader);
+  for (const std::string& name : reader.known()) options[name] = all.at(name);
+  return options;
 }
 
 std::vector<std::string_view> slot_names(const OptimizerConfig& config) {

@@ -57,6 +57,9 @@ using OptimizerOptions = std::map<std::string, OptimizerOption>;
 // Throws InputError for an unknown name or option, or a value of the wrong type or out of range.
 OptimizerConfig make_optimizer(std::string_view name, const OptimizerOptions& options = {});
 
+// Every option of the rule, as `make_optimizer` takes them.
+OptimizerOptions named_options(const OptimizerConfig& config);
+
 inline OptimizerConfig assign_optimizer() { return {.kind = OptimizerKind::kAssign}; }
 
 // The state that the rule keeps for each weight, in stored order, under torch.optim's names.

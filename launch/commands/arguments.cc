@@ -24,11 +24,15 @@ void require_other_file(const Path& output, const std::vector<Path>& inputs) {
   }
 }
 
-Context open_context(const DeviceFlags& flags) {
+int usable_cores() {
   const Site site = this_site();
   const int cpus = static_cast<int>(site.cpus.size());
-  return shoal::open_context({parse_device_name(flags.device), parse_precision(flags.precision),
-                              site.cpu_quota > 0 ? std::min(cpus, site.cpu_quota) : cpus});
+  return site.cpu_quota > 0 ? std::min(cpus, site.cpu_quota) : cpus;
+}
+
+Context open_context(const DeviceFlags& flags) {
+  return shoal::open_context(
+      {parse_device_name(flags.device), parse_precision(flags.precision), usable_cores()});
 }
 
 }  // namespace shoal::launch

@@ -37,3 +37,22 @@ def click_run(tmp_path_factory):
     """A finished run of jobs.click_job, for tests that only read it."""
     folder = tmp_path_factory.mktemp("clicks")
     return Shoal(folder).train(click_job(folder))
+
+
+@pytest.fixture
+def command(shoal):
+    """The same, for tests in which `shoal` is the Python package."""
+    return shoal
+
+
+@pytest.fixture
+def cluster(command):
+    from shoal import Cluster
+
+    with Cluster(servers=2, threads=1) as running:
+        yield running
+
+
+@pytest.fixture
+def client(cluster):
+    return cluster.connect()

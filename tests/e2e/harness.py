@@ -7,6 +7,8 @@ import itertools
 import json
 import os
 import subprocess
+import sys
+import textwrap
 import time
 import tomllib
 from pathlib import Path
@@ -140,6 +142,25 @@ def contents(folder):
 def finish(process, seconds=DEADLINE_SECONDS):
     stdout, stderr = process.communicate(timeout=seconds)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def start_python(script, **environment):
+    """Runs a file, or indented source text, with the built package on its path."""
+    arguments = [script] if isinstance(script, Path) else ["-c", textwrap.dedent(script)]
+    return subprocess.Popen(
+        [sys.executable, *arguments],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "build" / "python")} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def run_python(script, seconds=DEADLINE_SECONDS):
+    result = finish(start_python(script), seconds)
+    assert result.returncode == 0, result.stderr
+    return result
 
 
 class Shoal:

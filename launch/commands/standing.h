@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace shoal::launch {
+
+struct RoleOptions {
+  std::string listen = "127.0.0.1:0";
+  double timeout_seconds = 600;
+  bool stop_with_stdin = false;
+};
+
+struct CoordinatorCommandOptions : RoleOptions {
+  int servers = 1;
+};
+
+struct ServerCommandOptions : RoleOptions {
+  std::string join;
+  std::optional<int> rank;
+  std::optional<int> threads;
+};
+
+// Each prints its address, runs one role of a standing cluster, and returns the exit code.
+int coordinator_command(const CoordinatorCommandOptions& options);
+int server_command(const ServerCommandOptions& options);
+
+}  // namespace shoal::launch

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+namespace shoal::launch {
+
+struct StatusOptions {
+  std::string target;  // A run folder or a coordinator's address.
+  bool json = false;
+  double timeout_seconds = 5;
+};
+
+void status_command(const StatusOptions& options);
+
+}  // namespace shoal::launch
