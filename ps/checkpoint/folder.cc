@@ -1,7 +1,10 @@
 #include "ps/checkpoint/folder.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <map>
@@ -71,6 +74,23 @@ void publish_folder(const Path& from, const Path& to) {
 
 }  // namespace
 
+// Tells a running save from a killed one, whose lock has gone with its process.
+class FolderClaim {
+ public:
+  explicit FolderClaim(const Path& folder)
+      : descriptor_(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+        refused_(::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {}
+  FolderClaim(const FolderClaim&) = delete;
+  FolderClaim& operator=(const FolderClaim&) = delete;
+  ~FolderClaim() { ::close(descriptor_); }
+
+  bool refused() const { return refused_; }
+
+ private:
+  int descriptor_;
+  bool refused_;
+};
+
 std::optional<Path> latest_checkpoint(const Path& folder) {
   const std::map<int64_t, Path> all = checkpoints_by_version(folder);
   return all.empty() ? std::nullopt : std::optional(all.rbegin()->second);
@@ -108,7 +128,9 @@ void keep_latest_checkpoints(const Path& folder, int64_t count) {
 void remove_partial_checkpoints(const Path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (number_after(kPartial, entry.path())) fs::remove_all(entry.path(), ignored);
+    if (!number_after(kPartial, entry.path())) continue;
+    if (const FolderClaim claim(entry.path()); !claim.refused())
+      fs::remove_all(entry.path(), ignored);
   }
 }
 
@@ -130,6 +152,7 @@ PendingCheckpoint::PendingCheckpoint(const Path& folder, int servers, int64_t in
     }
   }
   make_directories(path_);
+  claim_ = std::make_unique<FolderClaim>(path_);
 }
 
 PendingCheckpoint::~PendingCheckpoint() {
@@ -181,6 +204,7 @@ Path PendingCheckpoint::commit(int64_t step, std::string_view trainer_state) {
   write_manifest(path_, manifest);
   Path target = folder_ / fmt::format("{}{}", kComplete, step);
   publish_folder(path_, target);
+  claim_.reset();
   return target;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -23,14 +24,16 @@ bool is_checkpoint(const Path& path);
 int64_t next_checkpoint_step(const Path& folder);
 
 // Removes all but the `count` latest checkpoints. Each loses its name before its files, so none is
-// ever seen in part. No save may be running there. Throws IoError.
+// ever seen in part. Throws IoError.
 void keep_latest_checkpoints(const Path& folder, int64_t count);
 
-// Removes what killed saves left in `folder`, as far as it can. No save may be running there.
+// Removes what killed saves left in `folder`, as far as it can, and leaves running ones alone.
 void remove_partial_checkpoints(const Path& folder);
 
+class FolderClaim;
+
 // A checkpoint being written, under a hidden name until `commit`. Destruction before that removes
-// it. One at a time for a folder. Failures are IoError.
+// it. Failures are IoError.
 class PendingCheckpoint {
  public:
   // Also removes what a killed save left in `folder`. Up to `increments` checkpoints in a row hold
@@ -51,6 +54,7 @@ class PendingCheckpoint {
 
   Path folder_;
   Path path_;
+  std::unique_ptr<FolderClaim> claim_;
   int servers_;
   int64_t increments_;
   Path base_path_;

@@ -26,7 +26,8 @@ struct ShardSaver::LastFile {
 };
 
 std::function<void()> ShardSaver::pin(Store& store, const SaveOrder& order) {
-  const bool has_base = order.base != 0 && last_ && last_->baseline && last_->checksum == order.base;
+  const bool has_base =
+      order.base != 0 && last_ && last_->baseline && last_->checksum == order.base;
   auto snapshot = std::make_shared<Snapshot>(store.pin(has_base ? last_->baseline : nullptr));
   last_ = std::make_shared<LastFile>(order.track_changes ? store.mark() : nullptr);
   return [snapshot, last = last_, file = order.file, base = has_base ? order.base : 0] {
@@ -42,13 +43,6 @@ void load_parameter(Store& store, int parameter, const Checkpoint& saved) {
   store.restore(parameter, saved.manifest().states[saved.find(config.name)]);
   saved.read_shards(config.name, store.layout().placement(parameter), held, /*with_slots=*/true,
                     [&](int shard, const ShardData& data) { store.load(parameter, shard, data); });
-}
-
-void load_shards(Store& store, const Path& checkpoint) {
-  const Checkpoint saved(checkpoint);
-  saved.require_match(store.layout());
-  for (int id = 0; id < store.layout().size(); ++id) load_parameter(store, id, saved);
-  store.resume_at(saved.manifest().version);
 }
 
 }  // namespace shoal::ps

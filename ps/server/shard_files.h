@@ -21,12 +21,8 @@ class ShardSaver {
   std::shared_ptr<LastFile> last_;
 };
 
-// These two throw InputError, possibly after they have loaded a part.
-
 // Fills a new parameter with the shards that the store holds of the saved one of the same name,
-// whatever servers and place it had.
+// whatever servers and place it had. Throws InputError, possibly after it has loaded a part.
 void load_parameter(Store& store, int parameter, const Checkpoint& saved);
-// Loads all parameters of a new store, and its version.
-void load_shards(Store& store, const Path& checkpoint);
 
 }  // namespace shoal::ps

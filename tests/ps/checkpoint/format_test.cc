@@ -204,6 +204,13 @@ TEST_F(CheckpointFormat, AFileOfAnotherCheckpointIsRefused) {
   EXPECT_THAT([&] { Checkpoint{second}; }, FailsWith("server-2.bin"));
 }
 
+TEST_F(CheckpointFormat, TwoSavesInOneFolderLeaveEachOtherAlone) {
+  PendingCheckpoint slow(folder_.path(), kServers);
+  change_and_save(0);
+  for (int server = 0; server < kServers; ++server) write_file(slow.order(server), server);
+  expect_current(slow.commit(version_, ""));
+}
+
 TEST_F(CheckpointFormat, ServersThatWroteDifferentVersionsMakeNoCheckpoint) {
   {
     PendingCheckpoint pending(folder_.path(), kServers);
