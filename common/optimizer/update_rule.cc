@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/prefetch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "common/optimizer/update_rule.cc"
 #include <hwy/foreach_target.h>
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #if HWY_ARCH_X86
@@ -155,8 +156,9 @@ HWY_INLINE Vector step(const UpdateRule& rule, Access access, Vector weight, Vec
   }
   if (rule.weight_decay != 0) gradient = hn::MulAdd(weight, all(rule.weight_decay), gradient);
   const Vector direction =
-      rule.kind == OptimizerKind::kSgd       ? sgd_direction(rule, access, gradient, slots)
-      : rule.kind == OptimizerKind::kAdagrad || rule.kind == OptimizerKind::kRowwiseAdagrad ? adagrad_direction(rule, access, gradient, slots)
+      rule.kind == OptimizerKind::kSgd ? sgd_direction(rule, access, gradient, slots)
+      : rule.kind == OptimizerKind::kAdagrad || rule.kind == OptimizerKind::kRowwiseAdagrad
+          ? adagrad_direction(rule, access, gradient, slots)
       : rule.kind == OptimizerKind::kRmsprop
           ? rmsprop_direction(rule, access, gradient, slots, stride)
           : adam_direction(rule, access, gradient, slots, stride);
@@ -240,23 +242,14 @@ HWY_INLINE void step_rowwise(const UpdateRule& rule, size_t width, float* record
 }
 
 void apply_rows(UpdateRule rule, RowUpdate update) {
-  constexpr size_t kRowsAhead = 48;
-  constexpr size_t kLineFloats = 16;
   const size_t width = update.width;
   const bool is_rowwise = rule.kind == OptimizerKind::kRowwiseAdagrad;
-  // Past a few lines the processor's own prefetcher takes over.
-  const size_t prefetched =
-      HWY_MIN(is_rowwise ? width + 1 : width * (1 + rule.slot_count), 8 * kLineFloats);
+  const size_t record_size = is_rowwise ? width + 1 : width * (1 + rule.slot_count);
+  const std::span gradients(update.gradients, update.records.size());
   const float step_size = rule.step_size;
   for (size_t row = 0; row < update.records.size(); ++row) {
-    if (row + kRowsAhead < update.records.size() && update.records[row + kRowsAhead] != nullptr) {
-      const float* ahead = update.records[row + kRowsAhead];
-      for (size_t i = 0; i < prefetched; i += kLineFloats) hwy::Prefetch(ahead + i);
-      // Neither a record nor a row in a message need start on a cache line.
-      if (prefetched % kLineFloats != 0) hwy::Prefetch(ahead + prefetched - 1);
-      hwy::Prefetch(update.gradients[row + kRowsAhead]);
-      hwy::Prefetch(update.gradients[row + kRowsAhead] + width - 1);
-    }
+    prefetch_rows_ahead(update.records, row, 0, record_size * sizeof(float));
+    prefetch_rows_ahead(gradients, row, 0, width * sizeof(float));
     float* record = update.records[row];
     if (record == nullptr) continue;
     float* old_values = update.old_values + row * width;

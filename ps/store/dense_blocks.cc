@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "common/prefetch.h"
+
 namespace shoal::ps {
 namespace {
 
@@ -9,7 +11,7 @@ constexpr size_t kPartBlocks = 32;
 
 // Vectors that straddle cache lines slow the optimizers down.
 std::shared_ptr<void> allocate_aligned(size_t bytes) {
-  static constexpr std::align_val_t kCacheLine{64};
+  static constexpr std::align_val_t kCacheLine{kCacheLineBytes};
   return {::operator new(bytes, kCacheLine),
           [](void* memory) { ::operator delete(memory, kCacheLine); }};
 }

@@ -117,14 +117,17 @@ int64_t DynamicTable::most_growth() const {
   return bytes_for(added);
 }
 
-void DynamicTable::find_rows(size_t part, Part& rows) {
+void DynamicTable::find_rows(size_t part, Part& rows, bool committing) {
   Findings& found = findings_[part];
   const std::span<const int64_t> keys = rows.sum.keys();
-  found.stored.resize(keys.size());
+  // Coming back to a slot costs about as much as finding it did.
+  const bool touches_now = committing && before_images().empty() && !by_policy_;
+  found.stored.resize(touches_now ? 0 : keys.size());
   found.admitted.clear();
   found.waiting.clear();
   rows_.index().find_each(keys, [&](size_t i, Slot* slot) {
-    found.stored[i] = slot;
+    if (!touches_now) found.stored[i] = slot;
+    if (touches_now && slot != nullptr) rows_.touch(*slot);
     rows.records[i] = slot != nullptr ? record_in(*slot) : nullptr;
     if (slot != nullptr) return;
     rows.is_new[i] = true;
@@ -183,10 +186,8 @@ void DynamicTable::claim_rows(size_t part, Part& rows) {
   VictimQueue* const queue = config().table.evict == Eviction::kRarest ? by_policy_.get() : nullptr;
   // Adding rows moves the slots, so these come first.
   for (size_t i = 0; i < found.stored.size(); ++i) {
-    if (i + kSlotsAhead < found.stored.size()) {
-      __builtin_prefetch(found.stored[i + kSlotsAhead]);
-      if (is_pinned) __builtin_prefetch(rows.records[i + kSlotsAhead]);
-    }
+    prefetch_rows_ahead<Slot>(found.stored, i, 0, 1);
+    if (is_pinned) prefetch_records_ahead(rows, i);
     Slot* slot = found.stored[i];
     if (slot == nullptr) continue;
     if (is_pinned) save_before_image(slot->key, rows_.history(*slot), rows.records[i]);

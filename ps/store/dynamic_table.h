@@ -49,13 +49,13 @@ class DynamicTable final : public Table {
 
   // What a part has found out about its keys.
   struct alignas(64) Findings {
-    std::vector<Slot*> stored;
+    std::vector<Slot*> stored;  // In step with the keys, unless their rows are claimed already.
     std::vector<Arrival> admitted;
     std::vector<Arrival> waiting;
   };
 
   void locate(std::span<const int64_t> keys, float** records) const override;
-  void find_rows(size_t part, Part& rows) override;
+  void find_rows(size_t part, Part& rows, bool committing) override;
   void claim_rows(size_t part, Part& rows) override;
   Listing list(int shard) const override { return {rows_.list(shard), candidates_.list(shard)}; }
   int64_t stored_bytes() const override;

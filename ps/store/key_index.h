@@ -7,6 +7,7 @@
 #include <mutex>
 #include <span>
 
+#include "common/prefetch.h"
 #include "ps/layout.h"
 #include "ps/store/pages.h"
 
@@ -48,22 +49,19 @@ class KeyIndex {
   // Calls `visit(i, find(keys[i]))` in order, fetching ahead.
   template <typename Visit>
   void find_each(std::span<const int64_t> keys, const Visit& visit) const {
-    constexpr size_t kKeysAhead = 32;
-    for (size_t i = 0; i < std::min(kKeysAhead, keys.size()); ++i) prefetch(keys[i]);
-    for (size_t i = 0; i < keys.size(); ++i) {
-      if (i + kKeysAhead < keys.size()) prefetch(keys[i + kKeysAhead]);
-      visit(i, find(keys[i]));
+    std::array<const Slot*, 2 * kPrefetchBurst> homes;
+    const std::span<const Slot* const> all_homes = homes;
+    for (size_t first = 0; first < keys.size(); first += homes.size()) {
+      const size_t count = std::min(homes.size(), keys.size() - first);
+      for (size_t i = 0; i < count; ++i) homes[i] = home(keys[first + i]);
+      prefetch_each(all_homes.first(count));
+      // A probe often runs into the next cache line.
+      prefetch_each(all_homes.first(count), 3 * sizeof(Slot));
+      for (size_t i = first; i < first + count; ++i) visit(i, find(keys[i]));
     }
   }
 
-  void prefetch(int64_t key) const {
-    const uint64_t hash = mix_bits(key);
-    const Shard& shard = shards_[hash % kShardCount];
-    const size_t at = shard.home(hash);
-    __builtin_prefetch(shard.slots.get() + at);
-    // A probe often runs into the next cache line.
-    __builtin_prefetch(shard.slots.get() + std::min<size_t>(at + 3, shard.capacity));
-  }
+  void prefetch(int64_t key) const { __builtin_prefetch(home(key)); }
 
   // Calls `visit(Slot&)` for each of a shard's keys, in no useful order.
   template <typename Visit>
@@ -111,6 +109,11 @@ class KeyIndex {
     std::atomic<size_t>& total;
   };
 
+  const Slot* home(int64_t key) const {
+    const uint64_t hash = mix_bits(key);
+    const Shard& shard = shards_[hash % kShardCount];
+    return shard.slots.get() + shard.home(hash);
+  }
   std::shared_ptr<Slot> allocate(size_t capacity);
 
   std::atomic<size_t> bytes_ = 0;

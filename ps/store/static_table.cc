@@ -54,10 +54,8 @@ void StaticTable::claim_rows(size_t, Part& rows) {
   constexpr size_t kKeysAhead = 16;
   const std::span<const int64_t> keys = rows.sum.keys();
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (i + kKeysAhead < keys.size()) {
-      __builtin_prefetch(&versions[index_of(keys[i + kKeysAhead])]);
-      __builtin_prefetch(rows.records[i + kKeysAhead]);
-    }
+    if (i + kKeysAhead < keys.size()) __builtin_prefetch(&versions[index_of(keys[i + kKeysAhead])]);
+    if (!before_images().empty()) prefetch_records_ahead(rows, i);
     const int64_t written = std::exchange(versions[index_of(keys[i])], state().version);
     save_before_image(keys[i], {.version = written}, rows.records[i]);
   }
@@ -69,7 +67,8 @@ Table::Listing StaticTable::list(int shard) const {
   size_t index = shard_starts_[shard];
   listing.rows.reserve(shard_starts_[shard + 1] - index);
   placement().for_each_run(shard, {0, placement().rows()}, [&](RowRange row) {
-    listing.rows.push_back({row.begin, {.version = versions != nullptr ? versions[index] : 0}, index});
+    listing.rows.push_back(
+        {row.begin, {.version = versions != nullptr ? versions[index] : 0}, index});
     ++index;
   });
   return listing;

@@ -8,7 +8,6 @@ namespace {
 // Fewer keys than this are not worth another thread's wake-up.
 constexpr size_t kPartKeys = 2048;
 constexpr size_t kReadBatch = 1024;
-constexpr size_t kReadRowsAhead = 64;
 constexpr size_t kPackedBatch = 64;
 // What an update's buffers take for a key, besides its old weights.
 constexpr size_t kScratchBytesPerKey = 64;
@@ -54,7 +53,8 @@ void Table::for_each_row(std::span<const int64_t> keys, int plane, ReadMode mode
   const size_t width = format_.width(plane);
   const size_t offset = format_.offset(plane);
   const bool is_packed = plane == kValueBuffer && format_.is_packed();
-  const size_t last = is_packed ? (width - 1) / 2 : width - 1;
+  const size_t begin_byte = offset * sizeof(float);
+  const size_t end_byte = format_.offset(plane + 1) * sizeof(float);
   std::vector<float> made(width);
   const auto row_of = [&](int64_t key, const float* record) -> const float* {
     if (before_update) {
@@ -74,17 +74,12 @@ void Table::for_each_row(std::span<const int64_t> keys, int plane, ReadMode mode
     return made.data();
   };
   std::array<float*, kReadBatch> records;
-  const auto fetch = [&](size_t i) {
-    if (records[i] == nullptr) return;
-    __builtin_prefetch(records[i] + offset);
-    __builtin_prefetch(records[i] + offset + last);
-  };
   for (size_t first = 0; first < keys.size(); first += kReadBatch) {
     const auto batch = keys.subspan(first, std::min(kReadBatch, keys.size() - first));
     locate(batch, records.data());
-    for (size_t i = 0; i < std::min(kReadRowsAhead, batch.size()); ++i) fetch(i);
+    const std::span<float* const> found(records.data(), batch.size());
     for (size_t i = 0; i < batch.size(); ++i) {
-      if (i + kReadRowsAhead < batch.size()) fetch(i + kReadRowsAhead);
+      prefetch_rows_ahead(found, i, begin_byte, end_byte);
       visit(first + i, row_of(batch[i], records[i]));
     }
   }
@@ -162,8 +157,12 @@ int64_t Table::most_image_bytes() const {
 }
 
 void Table::prepare(size_t part) {
+  if (!parts_[part].prepared) gather(part, /*committing=*/false);
+}
+
+void Table::gather(size_t part, bool committing) {
   Part& rows = parts_[part];
-  if (std::exchange(rows.prepared, true)) return;
+  rows.prepared = true;
   if (assigns_) {
     rows.sum.assign_keys(slices_, {placement(), shards_of(part)});
   } else {
@@ -171,7 +170,7 @@ void Table::prepare(size_t part) {
   }
   rows.records.resize(rows.sum.keys().size());
   rows.is_new.assign(rows.records.size(), false);
-  find_rows(part, rows);
+  find_rows(part, rows, committing);
 }
 
 bool Table::is_staged(int64_t key) const {
@@ -211,8 +210,10 @@ void Table::update(size_t part, const UpdateRule& rule) {
   Part& rows = parts_[part];
   Undo& undo = undo_[part];
   // The last update's sum is no longer needed, and its buffers are warm.
-  if (!rows.prepared) std::swap(rows.sum, undo.sum);
-  prepare(part);
+  if (!rows.prepared) {
+    std::swap(rows.sum, undo.sum);
+    gather(part, /*committing=*/true);
+  }
   claim_rows(part, rows);
   const size_t floats = rows.records.size() * format_.width();
   if (undo.values.size() < floats) undo.values.resize(floats);
@@ -239,10 +240,7 @@ void Table::step_packed(Part& rows, const UpdateRule& rule, float* old_values) c
     const size_t count = std::min(kPackedBatch, total - first);
     float* const* records = &rows.records[first];
     for (size_t i = 0; i < count; ++i) {
-      if (first + kPackedBatch + i < total && records[kPackedBatch + i] != nullptr) {
-        __builtin_prefetch(records[kPackedBatch + i]);
-        __builtin_prefetch(records[kPackedBatch + i] + record_size_ - 1);
-      }
+      prefetch_records_ahead(rows, first + i);
       copies[i] = records[i] != nullptr ? &rows.unpacked[i * size] : nullptr;
       if (copies[i] != nullptr) format_.unpack(records[i], copies[i]);
     }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/prefetch.h"
 #include "ps/step.h"
 #include "ps/store/before_images.h"
 #include "ps/store/gradient_sum.h"
@@ -64,6 +65,9 @@ class Table : public Parameter {
   }
 
   // Of the staged update.
+  void prefetch_records_ahead(const Part& rows, size_t i) const {
+    prefetch_rows_ahead<float>(rows.records, i, 0, record_size_ * sizeof(float));
+  }
   bool assigns() const { return assigns_; }
   size_t staged_keys() const { return staged_keys_; }
   bool is_prepared() const { return parts_[0].prepared; }
@@ -86,8 +90,8 @@ class Table : public Parameter {
 
   // Null for a row that is not stored.
   virtual void locate(std::span<const int64_t> keys, float** records) const = 0;
-  // Sets `rows.records`, for an update.
-  virtual void find_rows(size_t /*part*/, Part& rows) {
+  // Sets `rows.records`, for an update. When `committing`, `claim_rows` follows at once.
+  virtual void find_rows(size_t /*part*/, Part& rows, bool /*committing*/) {
     locate(rows.sum.keys(), rows.records.data());
   }
   // Saves the rows' before-images, notes that they are written, and adds those that are new.
@@ -108,6 +112,7 @@ class Table : public Parameter {
   template <typename Visit>
   void for_each_row(std::span<const int64_t> keys, int plane, ReadMode mode, bool before_update,
                     const Visit& visit) const;
+  void gather(size_t part, bool committing);
   void step_packed(Part& rows, const UpdateRule& rule, float* old_values) const;
   void assign(const Part& rows, float* old_values) const;
 
