@@ -1,6 +1,6 @@
 shoal_library(job_file FOLDERS job
               PUBLIC shoal_common
-              PRIVATE shoal_data shoal_optimizer shoal_runtime tomlplusplus::tomlplusplus)
+              PRIVATE shoal_data shoal_ps_codec shoal_ps_config shoal_runtime tomlplusplus::tomlplusplus)
 shoal_library(launch FOLDERS process cluster
               PUBLIC shoal_common
               PRIVATE shoal_ps_checkpoint nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "common/file.h"
+#include "common/net/transport.h"
 #include "common/optimizer/config.h"
+#include "ps/codec/compression.h"
 #include "ps/parameter_config.h"
+#include "ps/step.h"
 #include "trainer/data/data_config.h"
 #include "worker/runtime/device_name.h"
 
@@ -38,6 +41,9 @@ struct TrainConfig {
   // Steps between evaluations. Unset: after each epoch. The last step is always evaluated.
   std::optional<int64_t> eval_every;
   bool skip_non_finite = false;  // on_non_finite = "skip" rather than "stop".
+  std::optional<double> clip_norm;
+  ps::Consistency consistency;
+  ps::Compression compression;
 
   int64_t step_rows() const { return batch_size * gradient_accumulation; }
 };
@@ -51,6 +57,7 @@ struct ParameterOverride {
   std::optional<OptimizerConfig> optimizer;
   std::optional<ps::RowInit> init;
   std::optional<int64_t> padding_idx;
+  ps::NamedTableOptions table;
 };
 
 struct ClusterConfig {
@@ -59,12 +66,14 @@ struct ClusterConfig {
   DeviceName device;
   std::optional<int> threads;         // Of each worker. Unset: an equal share of the host's cores.
   std::chrono::seconds timeout{600};  // The longest wait for another process.
+  net::Transport transport = net::Transport::kAuto;
 };
 
 struct OutputConfig {
   Path dir;
   std::optional<int64_t> checkpoint_every;  // Steps. The last step is always saved.
   std::optional<int64_t> keep_checkpoints;  // Unset: all.
+  int incremental_checkpoints = 0;          // Between two full ones.
   int64_t log_every = 100;                  // Steps between lines of metrics.jsonl.
 };
 

@@ -63,7 +63,8 @@ void perform(const Task& task) {
                              .rank = task.rank,
                              .listen_address = task.listen_address,
                              .threads = task.threads,
-                             .timeout = job.cluster.timeout});
+                             .timeout = job.cluster.timeout,
+                             .transport = job.cluster.transport});
     case Role::kWorker:
       return work(job, task);
     case Role::kFinish:

@@ -59,7 +59,17 @@ void fit_to_ranks(const TrainOptions& options, int ranks, JobPlan& plan) {
   plan.job = parse_job(plan.source);
 }
 
+// Under mpirun the job file alone does not say how many workers there are.
+void check_backup_workers(const JobPlan& plan) {
+  const int backups = plan.job.train.consistency.backup_workers;
+  if (backups >= plan.job.cluster.workers) {
+    throw InputError("{}: train.backup_workers must be below the number of workers, {}, got {}",
+                     plan.source.path, plan.job.cluster.workers, backups);
+  }
+}
+
 int run_job(const JobPlan& plan, ProcessGroup& group) {
+  check_backup_workers(plan);
   Progress progress = Progress::on_stderr();
   const JobEnd end = conduct(plan, group, progress);
   if (end.signal != 0) {

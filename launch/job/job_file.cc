@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "common/error.h"
+#include "launch/job/checked_at.h"
 #include "launch/job/document.h"
+#include "launch/job/parameter_settings.h"
 
 namespace shoal::launch {
 namespace {
@@ -15,6 +16,7 @@ constexpr uint64_t kMaxFileBytes = 4 << 20;
 constexpr int kMaxWorkers = 512;
 constexpr int kMaxServers = 256;
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxIncrements = 100;
 constexpr int kMaxTimeoutSeconds = 1'000'000;
 
 // The last part keeps its name even if it is a link, because its extension tells the format.
@@ -50,29 +52,6 @@ std::vector<std::string> texts(const Value& value) {
   return result;
 }
 
-std::vector<double> numbers(const Value& value) {
-  std::vector<double> result;
-  for (const Value& item : value.list()) result.push_back(item.number());
-  return result;
-}
-
-// Runs another part's check of `table`. Its error gains the place of the item that it names.
-template <typename Check>
-auto checked_at(const Value& table, const Check& check) {
-  try {
-    return check();
-  } catch (const InputError& error) {
-    const std::string_view message = error.what();
-    const auto named = std::ranges::find_if(table.items, [&](const Value& item) {
-      return message.starts_with(item.key) ||
-             message.find(fmt::format("'{}'", item.name)) != std::string_view::npos;
-    });
-    const Value& culprit = named != table.items.end() ? *named : table;
-    if (message.starts_with("data.")) throw InputError("{}: {}", culprit.place, message);
-    culprit.fail(message);
-  }
-}
-
 ModelConfig read_model(const Value& table, const Folders& folders) {
   table.expect_keys({"path", "output"});
   ModelConfig model{.path = folders.path(table.require("path"))};
@@ -91,7 +70,7 @@ FeatureSpec read_feature(const Value& table) {
   }
   if (const Value* value = table.find("missing")) spec.missing = value->finite_number();
   if (const Value* value = table.find("clip")) {
-    const std::vector<double> ends = numbers(*value);
+    const std::vector<double> ends = value->numbers();
     if (ends.size() != 2) value->fail("must be two numbers, such as [0, inf]");
     spec.clip = {ends[0], ends[1]};
   }
@@ -99,7 +78,7 @@ FeatureSpec read_feature(const Value& table) {
   if (const Value* value = table.find("split")) spec.split = value->text();
   if (const Value* value = table.find("length")) spec.length = value->integer(1);
   if (const Value* value = table.find("factor")) spec.factor = value->finite_number();
-  if (const Value* value = table.find("boundaries")) spec.boundaries = numbers(*value);
+  if (const Value* value = table.find("boundaries")) spec.boundaries = value->numbers();
   if (const Value* value = table.find("buckets")) spec.buckets = value->integer(1);
   checked_at(table, [&] { check_feature_spec(table.name, spec); });
   return spec;
@@ -128,50 +107,6 @@ DataConfig read_data(const Value& table, const Folders& folders) {
   }
   checked_at(table, [&] { check_data_config(data); });
   return data;
-}
-
-OptimizerConfig read_optimizer(const Value& table) {
-  if (table.type != Type::kTable) table.fail_expecting(R"(like { name = "adam", lr = 0.001 })");
-  const Value& name = table.require("name");
-  name.choice({"sgd", "adagrad", "adam", "adamw", "rmsprop", "ftrl"}, {"rowwise_adagrad", "lamb"});
-  OptimizerOptions options;
-  for (const Value& option : table.items) {
-    if (&option == &name) continue;
-    if (option.type == Type::kFlag) {
-      options[option.name] = option.flag();
-    } else if (option.type == Type::kList) {
-      options[option.name] = numbers(option);
-    } else {
-      options[option.name] = option.number();
-    }
-  }
-  return checked_at(table, [&] { return make_optimizer(name.text(), options); });
-}
-
-RateSchedule read_schedule(const Value& table) {
-  if (table.type != Type::kTable)
-    table.fail_expecting(R"(like { name = "cosine", warmup_steps = 100 })");
-  // In the order of Decay.
-  RateSchedule schedule{.decay = static_cast<RateSchedule::Decay>(table.require("name").choice(
-                            {"constant", "linear", "cosine", "step"}))};
-  if (schedule.decay == RateSchedule::Decay::kConstant) {
-    table.expect_keys({"name", "warmup_steps"});
-  } else if (schedule.decay == RateSchedule::Decay::kStep) {
-    table.expect_keys({"name", "warmup_steps", "step_size", "gamma"});
-    schedule.step_size = table.require("step_size").integer(1);
-  } else {
-    table.expect_keys({"name", "warmup_steps", "end_factor"});
-  }
-  if (const Value* value = table.find("warmup_steps")) schedule.warmup_steps = value->integer(0);
-  if (const Value* value = table.find("end_factor")) {
-    schedule.end_factor = value->number();
-    if (schedule.end_factor < 0 || schedule.end_factor > 1) value->fail_expecting("from 0 to 1");
-  }
-  if (const Value* value = table.find("gamma")) {
-    schedule.gamma = value->number();
-    if (schedule.gamma <= 0 || schedule.gamma > 1) value->fail_expecting("above 0 and at most 1");
-  }
-  return schedule;
 }
 
 void read_batching(const Value& table, TrainConfig& train) {
@@ -207,10 +142,39 @@ Result parsed(const Value& value, Result (*parse)(std::string_view)) {
   }
 }
 
+ps::Consistency read_consistency(const Value& table) {
+  ps::Consistency consistency;
+  if (const Value* value = table.find("staleness")) {
+    if (value->type != Type::kInteger && value->text_value != "unbounded") {
+      value->fail_expecting(R"(a number of steps or "unbounded")");
+    }
+    consistency.staleness =
+        value->type == Type::kInteger ? value->integer(0, INT32_MAX) : ps::Consistency::kUnbounded;
+  }
+  if (const Value* value = table.find("backup_workers")) {
+    consistency.backup_workers = static_cast<int>(value->integer(0, kMaxWorkers - 1));
+    if (consistency.backup_workers > 0 && consistency.staleness > 0) {
+      value->fail("needs train.staleness = 0, because otherwise no step waits for a worker");
+    }
+  }
+  return consistency;
+}
+
+ps::Compression read_compression(const Value& value) {
+  const bool is_table = value.type == Type::kTable;
+  if (is_table) value.expect_keys({"name", "ratio"});
+  const Value& name = is_table ? value.require("name") : value;
+  name.choice({"none", "fp16", "bf16", "topk"});
+  std::optional<double> ratio;
+  if (const Value* item = is_table ? value.find("ratio") : nullptr) ratio = item->number();
+  return checked_at(value, [&] { return ps::make_compression(name.text(), ratio); });
+}
+
 TrainConfig read_train(const Value& table) {
   table.expect_keys(
       {"loss", "optimizer", "batch_size", "epochs", "steps", "seed", "eval_every", "on_non_finite",
-       "staleness", "sync", "precision", "schedule", "gradient_accumulation", "group_size"},
+       "staleness", "sync", "precision", "schedule", "gradient_accumulation", "group_size",
+       "backup_workers", "clip_norm", "compression"},
       {"losses"});
   // In the order of Loss.
   TrainConfig train{.loss = static_cast<Loss>(table.require("loss").choice(
@@ -225,61 +189,21 @@ TrainConfig read_train(const Value& table) {
   if (const Value* value = table.find("on_non_finite")) {
     train.skip_non_finite = value->choice({"stop", "skip"}) == 1;
   }
-  if (const Value* value = table.find("staleness")) {
-    if (value->text_value == "unbounded" || value->integer(0) > 0) {
-      value->fail_as_unavailable("a value other than 0");
-    }
+  if (const Value* value = table.find("clip_norm")) {
+    train.clip_norm = value->finite_number();
+    if (*train.clip_norm <= 0) value->fail_expecting("above 0");
   }
+  train.consistency = read_consistency(table);
+  if (const Value* value = table.find("compression")) train.compression = read_compression(*value);
   if (const Value* value = table.find("precision"))
     train.precision = parsed(*value, parse_precision);
   if (const Value* value = table.find("sync")) value->choice({"ps"}, {"allreduce"});
   return train;
 }
 
-ps::RowInit read_init(const Value& table) {
-  if (table.type != Type::kTable) table.fail_expecting(R"(like { name = "normal", std = 0.01 })");
-  const auto number = [&](std::string_view name, double fallback) {
-    const Value* value = table.find(name);
-    return value != nullptr ? value->finite_number() : fallback;
-  };
-  // The defaults are those of torch.nn.init.
-  const size_t kind = table.require("name").choice({"normal", "uniform", "constant"});
-  if (kind == 0) {
-    table.expect_keys({"name", "mean", "std"});
-    if (number("std", 1) < 0) table.require("std").fail_expecting("at least 0");
-    return ps::RowInit::normal(number("mean", 0), number("std", 1));
-  }
-  if (kind == 1) {
-    table.expect_keys({"name", "low", "high"});
-    if (number("low", 0) > number("high", 1)) table.fail("low must not be above high");
-    return ps::RowInit::uniform(number("low", 0), number("high", 1));
-  }
-  table.expect_keys({"name", "value"});
-  return ps::RowInit::constant(number("value", 0));
-}
-
-ParameterOverride read_parameter(const Value& table) {
-  for (const Value& item : table.table()) {
-    if (item.type == Type::kTable && item.name != "optimizer" && item.name != "init" &&
-        item.find("name") == nullptr) {
-      item.fail(fmt::format(R"(unknown key; a name with dots needs quotes: [parameters."{}.{}"])",
-                            table.name, item.name));
-    }
-  }
-  table.expect_keys({"kind", "optimizer", "init", "padding_idx"});
-  ParameterOverride parameter{.pattern = table.name};
-  if (const Value* value = table.find("kind")) {
-    // In the order of ParameterRole.
-    parameter.kind = static_cast<ParameterRole>(value->choice({"dense", "table", "frozen"}));
-  }
-  if (const Value* value = table.find("optimizer")) parameter.optimizer = read_optimizer(*value);
-  if (const Value* value = table.find("init")) parameter.init = read_init(*value);
-  if (const Value* value = table.find("padding_idx")) parameter.padding_idx = value->integer(0);
-  return parameter;
-}
-
 ClusterConfig read_cluster(const Value& table) {
-  table.expect_keys({"workers", "servers", "threads", "timeout", "replicas", "device"});
+  table.expect_keys(
+      {"workers", "servers", "threads", "timeout", "transport", "replicas", "device"});
   const auto count = [](const Value& value, int most) {
     return static_cast<int>(value.integer(1, most));
   };
@@ -289,6 +213,10 @@ ClusterConfig read_cluster(const Value& table) {
   if (const Value* value = table.find("threads")) cluster.threads = count(*value, kMaxThreads);
   if (const Value* value = table.find("timeout")) {
     cluster.timeout = std::chrono::seconds(count(*value, kMaxTimeoutSeconds));
+  }
+  if (const Value* value = table.find("transport")) {
+    // In the order of Transport.
+    cluster.transport = static_cast<net::Transport>(value->choice({"auto", "tcp"}));
   }
   if (const Value* value = table.find("replicas"); value != nullptr && value->integer(1) != 1) {
     value->fail_as_unavailable("a value other than 1");
@@ -300,14 +228,18 @@ ClusterConfig read_cluster(const Value& table) {
 }
 
 void read_output(const Value& table, const Folders& folders, OutputConfig& output) {
-  table.expect_keys({"dir", "checkpoint_every", "keep_checkpoints", "log_every"},
-                    {"publish_every"});
+  table.expect_keys(
+      {"dir", "checkpoint_every", "keep_checkpoints", "incremental_checkpoints", "log_every"},
+      {"publish_every"});
   if (const Value* value = table.find("dir")) output.dir = folders.path(*value);
   if (const Value* value = table.find("checkpoint_every")) {
     output.checkpoint_every = value->integer(1);
   }
   if (const Value* value = table.find("keep_checkpoints")) {
     output.keep_checkpoints = value->integer(1);
+  }
+  if (const Value* value = table.find("incremental_checkpoints")) {
+    output.incremental_checkpoints = static_cast<int>(value->integer(0, kMaxIncrements));
   }
   if (const Value* value = table.find("log_every")) output.log_every = value->integer(1);
 }

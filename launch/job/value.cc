@@ -102,6 +102,13 @@ const std::vector<Value>& Value::list() const {
   return items;
 }
 
+std::vector<double> Value::numbers() const {
+  std::vector<double> result;
+  result.reserve(list().size());
+  for (const Value& item : list()) result.push_back(item.number());
+  return result;
+}
+
 std::vector<Value> Value::one_or_more() const {
   if (type != Type::kList) return {*this};
   if (items.empty()) fail("must not be empty");

@@ -37,6 +37,7 @@ struct Value {
   size_t choice(Names choices, Names later = {}) const;
 
   const std::vector<Value>& list() const;
+  std::vector<double> numbers() const;
   // A list's items, or else this value alone.
   std::vector<Value> one_or_more() const;
 

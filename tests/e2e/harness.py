@@ -130,6 +130,13 @@ def metrics(run, split):
     return [line for line in lines if line["split"] == split]
 
 
+def pid_of(run, role, rank):
+    processes = json.loads((run / "cluster.json").read_text())["processes"]
+    (pid,) = (p["pid"] for p in processes if (p["role"], p["rank"]) == (role, rank))
+    assert pid in {process.pid for process in descendants()}
+    return pid
+
+
 def checkpoint_steps(run):
     """Fails on anything but step-N folders, such as the remains of a failed save."""
     return sorted(int(path.name.removeprefix("step-")) for path in run.glob("checkpoints/*"))

@@ -95,7 +95,7 @@ def test_job_file_that_is_not_toml(shoal):
         (["--set", "train.speed=3"], "speed"),
         (["--replicas", "2"], "replicas"),
         (["--device", "cuda:99"], "gpu:99"),
-        (["--set", "train.staleness=2"], "staleness"),
+        (["--set", "train.backup_workers=2"], "backup_workers"),
         (["--set", 'train.sync="allreduce"'], "sync"),
         (["--set", "output.publish_every=10"], "publish_every"),
     ],
@@ -203,6 +203,18 @@ def test_output_folder_that_holds_a_run(shoal, click_run):
     result = shoal.attempt_training(click_job(shoal.folder), run="earlier")
     assert_error(result, "earlier", "--resume")
     assert contents(earlier) == saved
+
+
+def test_a_save_that_fails_in_the_background_ends_the_job(shoal):
+    job = click_job(
+        shoal.folder,
+        click_columns(20_000, users=10**6),
+        train={"batch_size": 256, "steps": 10**8},
+        output={"checkpoint_every": 60, "log_every": 10**8},
+    )
+    result = shoal.attempt_training(job, preexec_fn=disk_full_at(300_000))
+    assert_error(result, "server-", code=1)
+    assert checkpoint_steps(shoal.folder / "run") == []
 
 
 def test_full_disk_keeps_the_earlier_checkpoint(shoal):

@@ -19,6 +19,7 @@ from harness import (
     descendants,
     finish,
     metrics,
+    pid_of,
     wait_until,
 )
 from jobs import assert_same_click_model, click_job
@@ -43,10 +44,7 @@ class EndlessJob:
         return (self.run / "metrics.jsonl").exists() and len(metrics(self.run, "train")) >= 2
 
     def pid(self, role, rank):
-        processes = self.cluster["processes"]
-        (pid,) = (p["pid"] for p in processes if (p["role"], p["rank"]) == (role, rank))
-        assert pid in {member.pid for member in self.members}
-        return pid
+        return pid_of(self.run, role, rank)
 
     def end(self):
         """Waits for the job to end, and checks that it leaves nothing behind."""

@@ -68,7 +68,9 @@ def test_twenty_steps_and_the_exported_model(shoal, name):
     assert_all_close(shoal.run(run / "model.onnx", first_batch(name)), outputs, 1e-5)
 
 
-@pytest.mark.parametrize("name", ["deepfm", "din", "cnn", "graph_loss", "graph_sum_loss", "idioms"])
+@pytest.mark.parametrize(
+    "name", ["deepfm", "din", "cnn", "graph_loss", "graph_sum_loss", "idioms", "clipped"]
+)
 def test_twenty_steps_on_three_workers_and_two_servers(shoal, name):
     run = shoal.train(fixture_job(name), "--workers", 3, "--servers", 2)
     assert_all_close(shoal.weights(run), expected(name, "trained"), 1e-4)

@@ -220,9 +220,8 @@ TEST(JobFile, NamesThePlaceKeyAndCause) {
 }
 
 TEST(JobFile, RefusesWhatIsNotAvailableYet) {
-  for (const char* lines : {"staleness = 2", "staleness = 'unbounded'", "sync = 'allreduce'",
-                            "[[train.losses]]", "optimizer = { name = 'lamb' }",
-                            "[cluster]\nreplicas = 2", "[output]\npublish_every = 1"}) {
+  for (const char* lines : {"sync = 'allreduce'", "[[train.losses]]", "[cluster]\nreplicas = 2",
+                            "[output]\npublish_every = 1"}) {
     EXPECT_THAT(parsing(kSmallJob + lines), FailsWith("not available in this version")) << lines;
   }
 }
@@ -234,6 +233,41 @@ TEST(JobFile, RefusesSchedulesAndGroupsThatMakeNoSense) {
   EXPECT_THAT(parsing(kSmallJob + "schedule = { name = 'linear', end_factor = 2 }"),
               FailsWith("end_factor", "0 to 1"));
   EXPECT_THAT(parsing(kSmallJob + "group_size = 257"), FailsWith("group_size", "256"));
+}
+
+TEST(JobFile, ReadsHowGradientsTravel) {
+  const Job job = parse(kSmallJob + R"(staleness = "unbounded"
+clip_norm = 2
+compression = { name = "topk", ratio = 0.25 }
+[cluster]
+transport = "tcp")");
+  EXPECT_EQ(job.train.consistency.staleness, ps::Consistency::kUnbounded);
+  EXPECT_EQ(job.train.clip_norm, 2.0);
+  EXPECT_EQ(job.train.compression, (ps::Compression{ps::Compression::Kind::kTopK, 0.25}));
+  EXPECT_EQ(job.cluster.transport, net::Transport::kTcp);
+  EXPECT_EQ(parse(kSmallJob, {"train.staleness=3"}).train.consistency.staleness, 3);
+  EXPECT_EQ(parse(kSmallJob, {"train.compression=bf16"}).train.compression.kind,
+            ps::Compression::Kind::kBfloat16);
+}
+
+TEST(JobFile, RefusesConsistencyCompressionAndTableOptionsThatMakeNoSense) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"staleness = 'async'", R"(train.staleness: must be a number of steps or "unbounded")"},
+      {"staleness = -1", "train.staleness: must be at least 0"},
+      {"staleness = 1\nbackup_workers = 1", ":9: train.backup_workers: needs train.staleness = 0"},
+      {"clip_norm = 0", "train.clip_norm: must be above 0"},
+      {"compression = 'fp61'", "train.compression: "},
+      {"compression = { name = 'topk', ratio = 2 }", "ratio"},
+      {"compression = { name = 'fp16', ratio = 0.5 }", "ratio"},
+      {"[cluster]\ntransport = 'udp'", "cluster.transport: "},
+      {"[output]\nincremental_checkpoints = -1", "output.incremental_checkpoints: "},
+      {"[parameters.e]\nmax_row = 1", "did you mean 'max_rows'"},
+      {"[parameters.e]\nmax_bytes = '1 GB'", "parameters.e.max_bytes: must be an integer"},
+      {"[parameters.e]\nmax_rows = 9\nevict = 'newest'", ":10: parameters.e.evict: "},
+  };
+  for (const auto& [lines, message] : cases) {
+    EXPECT_THAT(parsing(kSmallJob + lines), FailsWith("jobs/job.toml:", message)) << lines;
+  }
 }
 
 TEST(JobFile, DamagedFilesParseOrAreRefused) {

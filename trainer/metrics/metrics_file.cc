@@ -30,19 +30,19 @@ double per_second(int64_t count, MetricsFile::Clock::duration time) {
 
 MetricsFile::MetricsFile(const Path& path, int64_t step) : file_(open_from(path, step)) {}
 
-void MetricsFile::add_step(int64_t rows, std::optional<double> loss_sum) {
+void MetricsFile::add_steps(int64_t rows, int64_t rows_with_loss, double loss_sum) {
   rows_ += rows;
-  if (loss_sum) rows_with_loss_ += rows;
-  loss_sum_ += loss_sum.value_or(0);
+  rows_with_loss_ += rows_with_loss;
+  loss_sum_ += loss_sum;
 }
 
-void MetricsFile::write_train(int64_t step, int64_t samples, int64_t skipped_steps) {
+void MetricsFile::write_train(int64_t step, int64_t samples, const Counts& others) {
   Json line = {{"step", step},
                {"split", "train"},
                {"loss", loss_sum_ / static_cast<double>(rows_with_loss_)},
                {"samples", samples},
                {"samples_per_second", per_second(rows_, Clock::now() - since_)}};
-  if (skipped_steps > 0) line["skipped_steps"] = skipped_steps;
+  for (const auto& [name, count] : others) line[name] = count;
   start_clock();
   rows_ = rows_with_loss_ = 0;
   loss_sum_ = 0;

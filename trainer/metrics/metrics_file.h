@@ -10,14 +10,15 @@ namespace shoal {
 class MetricsFile {
  public:
   using Clock = std::chrono::steady_clock;
+  using Counts = std::map<std::string, int64_t>;
 
   // Drops the lines that a job going on from `step` will write again, and a line cut short.
   MetricsFile(const Path& path, int64_t step);
 
-  // Counts a step towards the next train line. One that was skipped has no loss.
-  void add_step(int64_t rows, std::optional<double> loss_sum);
+  // Counts rows towards the next train line. Those of a skipped step have no loss.
+  void add_steps(int64_t rows, int64_t rows_with_loss, double loss_sum);
   // The mean loss and the speed since the last train line, or since `start_clock`.
-  void write_train(int64_t step, int64_t samples, int64_t skipped_steps);
+  void write_train(int64_t step, int64_t samples, const Counts& others);
   // Its time does not count as training time.
   void write_evaluation(const Evaluation& evaluation, Clock::duration took);
   void start_clock() { since_ = Clock::now(); }

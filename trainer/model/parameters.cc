@@ -29,6 +29,7 @@ ParameterOverride merged_overrides(const std::vector<ParameterOverride>& overrid
     if (entry.optimizer) merged.optimizer = entry.optimizer;
     if (entry.init) merged.init = entry.init;
     if (entry.padding_idx) merged.padding_idx = entry.padding_idx;
+    for (const auto& [option, value] : entry.table) merged.table[option] = value;
   }
   return merged;
 }
@@ -109,6 +110,13 @@ std::set<std::string> hashed_tables(const Graph& graph, const std::set<std::stri
   return tables;
 }
 
+bool suits_static_tables(std::string_view option) { return option == "storage"; }
+
+// A wildcard may also match tensors that an option means nothing to.
+bool takes_option(const ParameterPlan& plan, std::string_view option) {
+  return suits_static_tables(option) ? plan.is_table() : plan.role == TensorRole::kDynamicTable;
+}
+
 void check_override(const ParameterOverride& entry, const std::vector<ParameterPlan>& plans) {
   const auto require = [&](bool is_set, std::string_view needed, auto has_role) {
     if (is_set && std::ranges::none_of(plans, [&](const ParameterPlan& plan) {
@@ -123,6 +131,12 @@ void check_override(const ParameterOverride& entry, const std::vector<ParameterP
           [](const auto& plan) { return plan.role == TensorRole::kDynamicTable; });
   require(entry.padding_idx.has_value(), "static table, which `padding_idx` needs",
           [](const auto& plan) { return plan.role == TensorRole::kStaticTable; });
+  for (const auto& [option, value] : entry.table) {
+    require(true,
+            fmt::format("table{}, which `{}` needs",
+                        suits_static_tables(option) ? "" : " with hashed ids", option),
+            [&](const auto& plan) { return takes_option(plan, option); });
+  }
 }
 
 // The mean and deviation of the first million or so numbers.
@@ -193,6 +207,9 @@ ps::ParameterConfig server_config(const ParameterPlan& plan, const TrainConfig& 
     config.init = plan.settings.init ? *plan.settings.init : like_rows_of(*plan.data);
     config.seed = train.seed;
   }
+  ps::NamedTableOptions options = plan.settings.table;
+  std::erase_if(options, [&](const auto& option) { return !takes_option(plan, option.first); });
+  config.table = ps::make_table_options(options);
   ps::validate(config);
   return config;
 }

@@ -84,19 +84,17 @@ BatchPipeline::BatchPipeline(const TrainingModel& model, Dataset dataset, Source
 void BatchPipeline::produce(const std::stop_token& stop, const TrainingModel& model,
                             const Dataset& dataset, const Source& source) {
   KeyFinder finder(model);
-  while (std::optional<std::vector<Batch>> groups = source()) {
-    PreparedSlice prepared;
-    for (Batch& batch : *groups) {
-      PreparedBatch& group = prepared.groups.emplace_back(PreparedBatch{std::move(batch)});
+  while (std::optional<PreparedSlice> slice = source()) {
+    for (PreparedBatch& group : slice->groups) {
       try {
         finder.prepare(group);
       } catch (const IndexError& error) {
         throw locate_in(dataset, group.batch, error);
       }
     }
-    if (prepared.groups.size() > 1) finder.merge_keys(prepared);
+    if (slice->groups.size() > 1) finder.merge_keys(*slice);
     std::unique_lock lock(mutex_);
-    ready_.push_back(std::move(prepared));
+    ready_.push_back(*std::move(slice));
     changed_.notify_all();
     changed_.wait(lock, stop, [&] { return ready_.size() < kBatchesAhead; });
     if (stop.stop_requested()) return;

@@ -20,6 +20,7 @@ struct PreparedBatch {
 
 // A worker's part of a step. `keys` and the groups' `places` are set only with several groups.
 struct PreparedSlice {
+  int64_t step = 0;
   std::vector<PreparedBatch> groups;  // None is empty.
   std::vector<std::vector<int64_t>> keys;
 };
@@ -27,8 +28,9 @@ struct PreparedSlice {
 // Reads and prepares batches on a thread of its own, a few ahead of the caller.
 class BatchPipeline {
  public:
-  // Called on that thread for the groups of each slice, until it returns nothing.
-  using Source = std::function<std::optional<std::vector<Batch>>()>;
+  // Called on that thread for each slice, of which it fills in the step and the groups' batches,
+  // until it returns nothing.
+  using Source = std::function<std::optional<PreparedSlice>()>;
 
   // The model must outlive the pipeline.
   BatchPipeline(const TrainingModel& model, Dataset dataset, Source source);

@@ -17,6 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, row, samples, skipped_
 std::string Progress::to_json() const {
   nlohmann::json json = *this;
   json["format"] = kFormat;
+  json["dropped_rows"] = dropped_rows;
   return json.dump();
 }
 
@@ -26,7 +27,9 @@ Progress Progress::from_json(std::string_view json, const Path& source) {
     if (parsed.at("format") != kFormat) {
       throw InputError("{} was written by a later version of Shoal", source.string());
     }
-    return parsed.get<Progress>();
+    auto progress = parsed.get<Progress>();
+    progress.dropped_rows = parsed.value("dropped_rows", int64_t{0});
+    return progress;
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{} has no valid data position: {}", source.string(), error.what());
   }
@@ -34,11 +37,9 @@ Progress Progress::from_json(std::string_view json, const Path& source) {
 
 Schedule::Schedule(const TrainConfig& config, int64_t train_rows, const Progress& start)
     : batch_size_(std::min(config.step_rows(), train_rows)), train_rows_(train_rows) {
-  const auto steps_for = [&](int64_t rows) { return (rows + batch_size_ - 1) / batch_size_; };
   const int64_t later_epochs = config.epochs - start.epoch - 1;
   const int64_t steps_left =
-      later_epochs < 0 ? 0
-                       : steps_for(train_rows - start.row) + later_epochs * steps_for(train_rows);
+      later_epochs < 0 ? 0 : steps_left_in_epoch(start) + later_epochs * steps_left_in_epoch({});
   total_steps_ = std::max(start.step, config.steps.value_or(start.step + steps_left));
 }
 

@@ -12,7 +12,8 @@ struct Progress {
   int64_t epoch = 0;
   int64_t row = 0;  // Of the next batch, in the epoch's order.
   int64_t samples = 0;
-  int64_t skipped_steps = 0;
+  int64_t skipped_steps = 0;  // With staleness, skipped slices.
+  int64_t dropped_rows = 0;   // Of `samples`: those that steps closed without.
   std::string data_fingerprint;
 
   std::string to_json() const;
@@ -50,6 +51,9 @@ class Schedule {
   // The rows of the step after `progress`. An epoch's last batch may be short.
   RowRange next_batch(const Progress& progress) const;
   void advance(Progress& progress) const;
+  int64_t steps_left_in_epoch(const Progress& progress) const {
+    return (train_rows_ - progress.row + batch_size_ - 1) / batch_size_;
+  }
 
  private:
   int64_t batch_size_;

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "ps/status.h"
+#include "ps/step.h"
+#include "trainer/loop/worker_state.h"
+#include "trainer/metrics/metrics_file.h"
+
+namespace shoal {
+
+// Keeps the account of what the servers have applied. Every worker has one; only worker 0's writes
+// metrics.jsonl, progress and the log.
+class Recorder {
+ public:
+  explicit Recorder(WorkerState& state);
+
+  // Takes every outcome, with this worker's traffic so far. On worker 0, throws Error for a
+  // non-finite step, unless the job skips those.
+  void add(const ps::StepOutcome& outcome, const ps::Traffic& traffic);
+  void add(const Evaluation& evaluation, MetricsFile::Clock::duration took);
+  // Writes the last line, and says what was left out.
+  void close();
+
+ private:
+  // Whole steps' worth of updates, counting those before a resume.
+  int64_t steps_applied() const;
+  void skip_or_fail(const ps::NonFinite& cause) const;
+  void write_line();
+
+  WorkerState& state_;
+  std::optional<MetricsFile> metrics_;
+  int64_t updates_ = 0;
+  int64_t samples_;
+  int64_t step_of_last_line_;
+  int64_t max_staleness_ = 0;
+  ps::Traffic traffic_;
+  std::optional<int64_t> initial_bytes_;  // Sent before the first step: the initial values.
+};
+
+}  // namespace shoal

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ps/client/client.h"
+#include "trainer/loop/worker_state.h"
+
+namespace shoal {
+
+// Worker 0's checkpoints, which the servers write while training goes on. Calls throw the
+// error of a save that has failed.
+class Saver {
+ public:
+  Saver(const WorkerState& state, ps::Client& client) : state_(state), client_(client) {}
+
+  // Saves the current step, after waiting for the save before.
+  void start();
+  // Completes a save that the servers have written, without waiting.
+  void poll() { complete(false); }
+  // The running save's folder, once it is complete. Nothing if none is running.
+  std::optional<Path> finish() { return complete(true); }
+  // The same for a job that has failed, so its own failure is only logged.
+  void finish_after_failure();
+
+ private:
+  std::optional<Path> complete(bool wait);
+
+  const WorkerState& state_;
+  ps::Client& client_;
+};
+
+}  // namespace shoal

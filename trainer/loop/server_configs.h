@@ -1,0 +1,11 @@
+#pragma once
+
+#include "trainer/loop/worker_state.h"
+
+namespace shoal {
+
+// What the servers are told of each parameter. It adds to the model's configs what depends on the
+// job's length, its starting point and how often a step runs the optimizers.
+std::vector<ps::ParameterConfig> server_configs(const WorkerState& state);
+
+}  // namespace shoal

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "trainer/setup.h"
+#include "trainer/train.h"
+
+namespace shoal {
+
+// What the parts of one worker share. It must outlive them.
+struct WorkerState {
+  // Throws InputError for a model, data index or checkpoint that does not fit the job.
+  WorkerState(const Job& job, const WorkerOptions& options)
+      : job(job),
+        options(options),
+        run{job.output.dir},
+        dataset(Dataset::open(run.data_cache())),
+        model(read_job_model(job), fitted_inputs(dataset.recipe()), job),
+        start(find_starting_point(run, model, dataset)),
+        schedule(job.train, dataset.train_rows(), start.progress),
+        progress(start.progress) {}
+
+  bool is_chief() const { return options.rank == 0; }
+  RowRange own_part(RowRange rows) const {
+    return rows.part(options.rank, job.cluster.workers, job.train.group_size.value_or(1));
+  }
+  int64_t group_rows() const {
+    const int64_t workers = job.cluster.workers;
+    return job.train.group_size.value_or((job.train.batch_size + workers - 1) / workers);
+  }
+  // How often a step runs the optimizers.
+  int64_t updates_per_step() const {
+    return job.train.consistency.staleness > 0 ? job.cluster.workers : 1;
+  }
+
+  const Job& job;
+  const WorkerOptions& options;
+  const RunFiles run;
+  const Dataset dataset;
+  const TrainingModel model;
+  const StartingPoint start;
+  const Schedule schedule;
+  Progress progress;  // This worker's. All else may be read from any thread.
+};
+
+}  // namespace shoal
