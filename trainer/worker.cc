@@ -30,7 +30,7 @@ class Worker {
     join();
     try {
       return run_steps();
-    } catch (const PeerError&) {
+    } catch (const PeerError&) {  // After these two the client cannot complete a save.
       throw;
     } catch (const TimeoutError&) {
       throw;
