@@ -12,7 +12,7 @@ using DeviceMemory = std::shared_ptr<std::byte>;
 inline constexpr size_t kDeviceAlignment = 256;
 
 // The inputs and outputs of a program that stay on the device: aligned addresses, by index. `run`
-// ignores the host buffers that it is given for these.
+// ignores the host buffers that it is given for these. No two may overlap.
 struct Residents {
   std::map<size_t, void*> inputs;
   std::map<size_t, void*> outputs;

@@ -4,8 +4,9 @@
 
 namespace shoal {
 
-// How a device rounds the factors of matrix products and convolutions. Sums, all other arithmetic,
-// weights and optimizer state are float32 in each.
+// How a device rounds the factors of matrix products and convolutions. With kBfloat16 such a
+// factor, and a convolution's result, is stored rounded for all its readers. Arithmetic is
+// otherwise float32.
 enum class Precision : uint8_t { kFloat32, kTf32, kBfloat16 };
 
 }  // namespace shoal

@@ -145,8 +145,8 @@ Descriptor describe_graph(cudnnHandle_t handle, const gpu::Convolution& convolut
       .finalize();
 }
 
-// It must round no more than was asked for, and need no seconds of compiling.
-bool is_acceptable(const Descriptor& config, Precision precision) {
+// It must round no more than was asked for.
+bool is_acceptable(const Descriptor& config, Precision precision, bool may_compile) {
   const Descriptor engine =
       config.read_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
@@ -157,11 +157,12 @@ bool is_acceptable(const Descriptor& config, Precision precision) {
       engine.read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, std::span(habits)));
   const auto rounds_more = [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
            (precision == Precision::kFloat32 && (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
                                                  note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13));
   };
   return std::ranges::none_of(notes, rounds_more) &&
-         std::ranges::count(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+         (may_compile || std::ranges::count(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0);
 }
 
 std::vector<Descriptor> suggest_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
@@ -208,23 +209,24 @@ gpu::Launch Convolutions::prepare(const gpu::Convolution& convolution) {
     check_cudnn(cudnnSetStream(made, stream));
   }
   const Descriptor graph = describe_graph(handle_.get(), convolution);
-  std::vector<gpu::Launch> candidates;
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+  const auto bytes = [](const Shape& shape) { return element_count(shape) * sizeof(float); };
+  const std::array sizes = {bytes(convolution.x), bytes(convolution.w), bytes(convolution.y)};
+  // Engines that are compiled on the spot take seconds each, so they come last.
+  for (const auto& [mode, may_compile] : {std::pair{CUDNN_HEUR_MODE_A, false},
+                                          {CUDNN_HEUR_MODE_FALLBACK, false},
+                                          {CUDNN_HEUR_MODE_A, true}}) {
+    std::vector<gpu::Launch> candidates;
     for (const Descriptor& config : suggest_engines(graph, mode)) {
       if (candidates.size() == kEngineCandidates) break;
-      if (!is_acceptable(config, convolution.precision)) continue;
+      if (!is_acceptable(config, convolution.precision, may_compile)) continue;
       if (auto launch = plan_engine(handle_.get(), config))
         candidates.push_back(*std::move(launch));
     }
-    if (!candidates.empty()) break;
+    if (auto best = stream_.fastest(candidates, sizes))
+      return known_[convolution] = *std::move(best);
   }
-  if (candidates.empty()) {
-    throw Error("cuDNN has no engine to convolve {} with {}", to_string(convolution.x),
-                to_string(convolution.w));
-  }
-  const auto bytes = [](const Shape& shape) { return element_count(shape) * sizeof(float); };
-  const std::array sizes = {bytes(convolution.x), bytes(convolution.w), bytes(convolution.y)};
-  return known_[convolution] = stream_.fastest(candidates, sizes);
+  throw Error("cuDNN has no engine to convolve {} with {}", to_string(convolution.x),
+              to_string(convolution.w));
 }
 
 }  // namespace shoal::cuda

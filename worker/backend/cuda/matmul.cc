@@ -89,7 +89,7 @@ struct Problem {
     check_cublas(cublasLtMatmulAlgoGetHeuristic(
         handle, operation.get(), b.layout.get(), a.layout.get(), result.layout.get(),
         result.layout.get(), wishes, kMatMulCandidates, found.data(), &count));
-    if (count == 0) check_cublas(CUBLAS_STATUS_NOT_SUPPORTED);
+
     found.resize(count);
     return found;
   }
@@ -127,7 +127,9 @@ gpu::Launch MatMuls::prepare(const gpu::MatMul& product) {
   }
   const std::array sizes = {problem.a.bytes, problem.b.bytes, problem.result.bytes,
                             product.n * sizeof(float)};
-  return known_[product] = stream_.fastest(candidates, sizes);
+  if (auto best = stream_.fastest(candidates, sizes)) return known_[product] = *std::move(best);
+  throw Error("cuBLASLt cannot multiply {} matrices of {} by {} and {} by {}", product.batch,
+              product.m, product.k, product.k, product.n);
 }
 
 }  // namespace shoal::cuda

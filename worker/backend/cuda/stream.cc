@@ -40,9 +40,10 @@ DeviceMemory Stream::allocate(size_t bytes) const {
   return {static_cast<std::byte*>(memory), cudaFree};
 }
 
-gpu::Launch Stream::fastest(std::span<const gpu::Launch> candidates,
-                            std::span<const size_t> operand_bytes) const {
+std::optional<gpu::Launch> Stream::fastest(std::span<const gpu::Launch> candidates,
+                                           std::span<const size_t> operand_bytes) const {
   constexpr int kTimedRuns = 3;
+  if (candidates.empty()) return std::nullopt;
   std::vector<size_t> sizes(operand_bytes.begin(), operand_bytes.end());
   sizes.push_back(std::ranges::max(candidates, {}, &gpu::Launch::workspace_bytes).workspace_bytes);
   std::vector<DeviceMemory> memory;
@@ -55,19 +56,19 @@ gpu::Launch Stream::fastest(std::span<const gpu::Launch> candidates,
   }
   const Event start = make_event(cudaEventDefault);
   const Event end = make_event(cudaEventDefault);
-  const gpu::Launch* best = nullptr;
+  std::optional<gpu::Launch> best;
   float least = std::numeric_limits<float>::infinity();
   for (const gpu::Launch& candidate : candidates) {
+    // Replayed as in a real run, since a launch from the host can take longer than its kernel.
+    Replay replay;
     try {
       candidate.enqueue(addresses);
+      replay = record([&] {
+        for (int run = 0; run < kTimedRuns; ++run) candidate.enqueue(addresses);
+      });
     } catch (const Error&) {
-      if (best == nullptr && &candidate == &candidates.back()) throw;
       continue;
     }
-    // Replayed as in a real run, since a launch from the host can take longer than its kernel.
-    const Replay replay = record([&] {
-      for (int run = 0; run < kTimedRuns; ++run) candidate.enqueue(addresses);
-    });
     replay();
     check(cudaEventRecord(start.get(), get()), "record an event");
     replay();
@@ -75,9 +76,9 @@ gpu::Launch Stream::fastest(std::span<const gpu::Launch> candidates,
     wait();
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "time a kernel");
-    if (milliseconds < least) least = milliseconds, best = &candidate;
+    if (milliseconds < least) least = milliseconds, best = candidate;
   }
-  return *best;
+  return best;
 }
 
 Stream::Replay Stream::record(const std::function<void()>& enqueue) const {

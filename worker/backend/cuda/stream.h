@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <optional>
 
 #include "worker/backend/gpu/driver.h"
 
@@ -26,10 +27,9 @@ class Stream {
   using Replay = std::function<void()>;
   Replay record(const std::function<void()>& enqueue) const;
 
-  // Times each candidate on made-up operands of these sizes. One that throws is passed over; if all
-  // do, so does this.
-  gpu::Launch fastest(std::span<const gpu::Launch> candidates,
-                      std::span<const size_t> operand_bytes) const;
+  // Times each candidate on made-up operands of these sizes, passing over those that throw.
+  std::optional<gpu::Launch> fastest(std::span<const gpu::Launch> candidates,
+                                     std::span<const size_t> operand_bytes) const;
 
  private:
   int device_;

@@ -73,7 +73,7 @@ class KernelWriter {
     const int64_t size = element_count(shape_);
     const bool has_narrow = std::ranges::any_of(
         views_, [&](const View& view) { return view.buffer >= 0 && plan_.buffer(view).is_narrow; });
-    // Eight of the widest sums for each thread would not fit in a block's shared memory.
+    // A block's 48 KiB of shared memory hold 32 bytes a thread for each of a loop's stores.
     const bool has_wide = std::ranges::any_of(
         loop_.stores, [](const Store& store) { return size_of(store.view.dtype) > 4; });
     if (size >= kLeastElementsToPack && loop_.first(Store::Kind::kScatter) == nullptr) {

@@ -3,7 +3,7 @@
 namespace shoal::gpu {
 namespace {
 
-// Keeps a kernel's registers and parameters within bounds.
+// Keeps a kernel's registers, parameters and shared memory within bounds.
 constexpr size_t kMostLoopTerms = 128;
 constexpr size_t kMostLoopStores = 6;
 

@@ -107,6 +107,7 @@ View Plan::dense(const Expression& value, const Axes& order, bool is_narrow) {
 }
 
 Expression Plan::checked(const Expression& indices, int64_t size, const std::string& origin) {
+  if (size == 0) throw InputError("{}: there are no entries to select from", origin);
   checks.push_back({origin, size, element_count(indices.shape)});
   const Shape strides = dense_strides(indices.shape, row_major_order(std::ssize(indices.shape)));
   return compute(DType::kInt64,

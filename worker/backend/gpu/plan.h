@@ -69,7 +69,8 @@ class Plan {
   // The same, but dense in `order` from the start of a buffer. A copy is made only once.
   View dense(const Expression& value, const Axes& order, bool is_narrow = false);
 
-  // `indices` counted from the start. One out of range is noted in `faults`, and becomes 0.
+  // `indices` counted from the start. One out of range is noted in `faults`, and becomes 0, when
+  // an element that depends on it is worked out.
   Expression checked(const Expression& indices, int64_t size, const std::string& origin);
 
   std::vector<Buffer> buffers;

@@ -5,6 +5,9 @@
 namespace shoal::gpu {
 namespace {
 
+// Below the 65,535 blocks that a grid can be deep, and a multiple that keeps addresses aligned.
+constexpr int64_t kMostMatrices = 0xff00;
+
 // None unless `view` is evenly spaced matrices whose rows or columns are dense.
 std::optional<Matrices> describe_matrices(const View& view) {
   const int64_t rows = view.shape[view.rank() - 2];
@@ -90,16 +93,16 @@ View add_matmul(Plan& plan, const Instruction& instruction, const Expression& a,
   const bool is_narrow = precision == Precision::kBfloat16;
   const View left = as_matrices(plan, a, shape, is_narrow);
   const View right = as_matrices(plan, b, shape, is_narrow);
-  const MatMul product{.batch = element_count(leading(shape, std::ssize(shape) - 2)),
-                       .m = shape[shape.size() - 2],
-                       .n = shape.back(),
-                       .k = a.shape.back(),
-                       .a = *describe_matrices(left),
-                       .b = *describe_matrices(right),
-                       .has_bias = epilogue.bias.has_value(),
-                       .has_relu = epilogue.has_relu,
-                       .precision = precision,
-                       .narrow_result = epilogue.is_narrow};
+  MatMul product{.batch = element_count(leading(shape, std::ssize(shape) - 2)),
+                 .m = shape[shape.size() - 2],
+                 .n = shape.back(),
+                 .k = a.shape.back(),
+                 .a = *describe_matrices(left),
+                 .b = *describe_matrices(right),
+                 .has_bias = epilogue.bias.has_value(),
+                 .has_relu = epilogue.has_relu,
+                 .precision = precision,
+                 .narrow_result = epilogue.is_narrow};
   std::vector<Argument> arguments = {{left.buffer, false, left.offset},
                                      {right.buffer, false, right.offset}};
   if (epilogue.bias) {
@@ -109,7 +112,13 @@ View add_matmul(Plan& plan, const Instruction& instruction, const Expression& a,
   View result = plan.allocate(DType::kFloat32, shape, row_major_order(std::ssize(shape)),
                               kind_for_product(plan, arguments), epilogue.is_narrow);
   arguments.insert(arguments.begin() + 2, {result.buffer, true});
-  plan.add(Step{product, std::move(arguments)});
+  for (int64_t left_over = product.batch; left_over > 0; left_over -= product.batch) {
+    product.batch = std::min(left_over, kMostMatrices);
+    plan.add(Step{product, arguments});
+    arguments[0].offset += product.batch * product.a.batch_stride;
+    arguments[1].offset += product.batch * product.b.batch_stride;
+    arguments[2].offset += product.batch * product.m * product.n;
+  }
   return result;
 }
 

@@ -39,7 +39,7 @@ size_t lay_out_arena(std::vector<Buffer>& buffers, std::span<const Step> steps,
   std::ranges::stable_sort(used, {}, &Buffer::bytes);
   size_t spent = 0;
   for (Buffer* buffer : used) {
-    // Copies move whole chunks, and an index into an empty array reads its first element.
+    // Copies move whole chunks.
     buffer->bytes = (buffer->bytes / kDeviceAlignment + 1) * kDeviceAlignment;
     if (buffer->kind == Buffer::Kind::kLasting || (spent += buffer->bytes) <= spare_bytes) {
       buffer->first_step = 0;

@@ -98,6 +98,8 @@ void matrix_products(Trial& t) {
   t.expect(matmul(t.floats({1, 21}), t.program.constant(random_tensor({21, 4}, 2)) * 2));
   t.expect(matmul(t.floats({5, 1}), t.floats({1, 3})));
   t.expect(matmul(expand(bias, {3, 24}), w));
+  t.expect(matmul(t.floats({70000, 1, 3}), t.floats({70000, 3, 2})));
+  t.expect(unary(Op::kRelu, matmul(x, t.floats({21, 1})) + t.floats({1})));
 }
 
 void convolutions(Trial& t) {
