@@ -30,8 +30,8 @@ int usable_cores() {
   return site.cpu_quota > 0 ? std::min(cpus, site.cpu_quota) : cpus;
 }
 
-Context open_context(const DeviceFlags& flags) {
-  return shoal::open_context(
+Context context_for(const DeviceFlags& flags) {
+  return open_context(
       {parse_device_name(flags.device), parse_precision(flags.precision), usable_cores()});
 }
 

@@ -14,7 +14,7 @@ Graph fetched_part(Graph graph, const std::vector<std::string>& fetch);
 void require_other_file(const Path& output, const std::vector<Path>& inputs);
 
 // The device that the flags name, with all the cores that this process may use. Throws InputError.
-Context open_context(const DeviceFlags& flags);
+Context context_for(const DeviceFlags& flags);
 
 // Those of the affinity mask, limited by the control group's quota.
 int usable_cores();

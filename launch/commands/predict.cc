@@ -111,7 +111,7 @@ void predict_command(const PredictOptions& options) {
   const Graph model = inference_form(load_model(options.model));
   Session session(with_free_batch_size(fetched_part(
                       model, options.fetch.empty() ? default_outputs(model) : options.fetch)),
-                  open_context(options.device));
+                  context_for(options.device));
   const std::vector<std::string> names = session.graph().output_names();
   const Recipe recipe = recipe_for(session.graph());
   const int64_t max_rows = batch_rows(recipe);

@@ -55,7 +55,7 @@ NamedTensors read_inputs(const Graph& graph, const std::optional<Path>& file) {
 void run_command(const RunOptions& options) {
   require_other_file(options.output, {options.model, options.inputs.value_or("")});
   Session session(fetched_part(load_model(options.model), options.fetch),
-                  open_context(options.device));
+                  context_for(options.device));
   const std::vector<Tensor> results = session.run(read_inputs(session.graph(), options.inputs));
   NamedTensors outputs;
   for (size_t i = 0; i < results.size(); ++i) outputs[session.graph().outputs[i].name] = results[i];
