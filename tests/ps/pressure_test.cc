@@ -192,7 +192,7 @@ TEST_P(RealCluster, AClientLearnsAtOnceThatItsClusterHasStopped) {
   }
 }
 
-// Needs about 14 GiB of memory. Run it with --gtest_also_run_disabled_tests.
+// Needs about 12 GiB of memory. Run it with --gtest_also_run_disabled_tests.
 TEST_P(RealCluster, DISABLED_ATensorOver2GiBIsPushedPulledSavedAndRestored) {
   constexpr int64_t kSize = 512 * kMiB + 1025;
   const testing::TemporaryFolder folder;

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "ps/status.h"
