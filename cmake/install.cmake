@@ -14,7 +14,7 @@ foreach(folder ${CMAKE_BUILD_RPATH})
   target_link_options(shoal_client INTERFACE $<INSTALL_INTERFACE:LINKER:-rpath-link,${folder}>)
 endforeach()
 install(TARGETS shoal shoal_client EXPORT shoal RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(TARGETS ${modules} LIBRARY DESTINATION lib)
+install(TARGETS ${modules} LIBRARY DESTINATION lib OPTIONAL)
 install(DIRECTORY include/shoal DESTINATION include)
 install(EXPORT shoal NAMESPACE shoal:: FILE shoal-config.cmake DESTINATION lib/cmake/shoal)
 

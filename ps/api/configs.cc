@@ -77,7 +77,7 @@ ps::RowInit read_init(const v1::Choice& choice) {
   return init;
 }
 
-v1::Choice describe(const ps::RowInit& init) {
+v1::Choice describe_init(const ps::RowInit& init) {
   using Kind = ps::RowInit::Kind;
   const std::string name(kInitNames.at(static_cast<size_t>(init.kind)));
   if (init.kind == Kind::kNormal) return {name, {{"mean", init.mean}, {"std", init.std}}};
@@ -101,7 +101,7 @@ RateSchedule read_schedule(const v1::Choice& choice) {
   return schedule;
 }
 
-v1::Choice describe(const RateSchedule& schedule) {
+v1::Choice describe_schedule(const RateSchedule& schedule) {
   using Decay = RateSchedule::Decay;
   v1::Choice choice{std::string(kDecayNames.at(static_cast<size_t>(schedule.decay))),
                     {{"warmup_steps", static_cast<double>(schedule.warmup_steps)}}};
@@ -209,10 +209,10 @@ ps::ParameterConfig make_dynamic_config(const std::string& name, int64_t dim,
 v1::ParameterConfig describe(const ps::ParameterConfig& config) {
   v1::ParameterConfig described{
       {.optimizer = {fmt::to_string(config.optimizer.kind), named_options(config.optimizer)},
-       .schedule = describe(config.optimizer.schedule),
+       .schedule = describe_schedule(config.optimizer.schedule),
        .padding_idx = ps::padding_key(config),
        .storage = fmt::to_string(config.table.storage),
-       .init = describe(config.init),
+       .init = describe_init(config.init),
        .seed = config.seed,
        .admit_after = config.table.admit_after,
        .max_age = config.table.max_age,

@@ -36,6 +36,11 @@ def floats(values: ArrayLike, what: str) -> Floats:
 def integers(values: ArrayLike, what: str) -> Integers:
     """An unsigned 64-bit number becomes the signed one with the same bits."""
     array = _as_array(values, what)
+    if array.dtype == np.float64 and not hasattr(values, "dtype"):
+        # NumPy makes floats of a list that has integers on both sides of 2**63.
+        plain = np.asarray(values, object)
+        if all(isinstance(number, int) for number in plain.flat):
+            array = np.asarray(plain % 2**64, np.uint64)
     if array.dtype.kind not in "iu" and array.size > 0:
         raise DTypeError(f"{what} must be 64-bit integers, got dtype {array.dtype}")
     return np.asarray(array, np.int64, order="C")

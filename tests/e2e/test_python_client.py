@@ -160,6 +160,7 @@ def test_table_rows_and_buffers(client):
     table.push(keys, full((2, 2, 2), 1.5))
     assert table.keys().tolist() == [-1, 0, 5]
     assert table.pull(keys).shape == (2, 2, 2)
+    assert table.pull([2**64 - 1, 0]).tolist() == [[-1, -1]] * 2
     assert table.pull([]).shape == (0, 2)
     assert table.get_buffer("sum")[:, 0].tolist() == [2.25, 2.25, 9]
     table.set_buffer("value", [[1, 2], [3, 4]], keys=[5, 6])
