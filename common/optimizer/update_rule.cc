@@ -213,7 +213,7 @@ HWY_INLINE void step_row(const UpdateRule& rule, size_t width, float* record, co
                          float* old_values) {
   for_each_vector(0, width, [&](auto access, size_t i) SHOAL_INLINED {
     const Vector weight = access.load(record + i);
-    access.store(weight, old_values + i);
+    if (old_values != nullptr) access.store(weight, old_values + i);
     access.store(step(rule, access, weight, scaled(rule, access.load(gradient + i)),
                       record + width + i, width),
                  record + i);
@@ -236,7 +236,7 @@ HWY_INLINE void step_rowwise(const UpdateRule& rule, size_t width, float* record
   const Vector rate = all(rule.step_size / (std::sqrt(record[width]) + rule.eps));
   for_each_vector(0, width, [&](auto access, size_t i) SHOAL_INLINED {
     const Vector weight = access.load(record + i);
-    access.store(weight, old_values + i);
+    if (old_values != nullptr) access.store(weight, old_values + i);
     access.store(hn::NegMulAdd(decayed(access, i), rate, weight), record + i);
   });
 }
@@ -252,7 +252,7 @@ void apply_rows(UpdateRule rule, RowUpdate update) {
     prefetch_rows_ahead(gradients, row, 0, width * sizeof(float));
     float* record = update.records[row];
     if (record == nullptr) continue;
-    float* old_values = update.old_values + row * width;
+    float* old_values = update.old_values != nullptr ? update.old_values + row * width : nullptr;
     if (is_rowwise) {
       step_rowwise(rule, width, record, update.gradients[row], old_values);
       continue;

@@ -20,9 +20,9 @@ struct DenseUpdate {
 // Rows whose weights are directly followed by each slot, and are updated in place.
 struct RowUpdate {
   size_t width = 0;
-  std::span<float* const> records;  // A null one is skipped.
+  std::span<float* const> records;          // A null one is skipped.
   const float* const* gradients = nullptr;  // One row for each record.
-  float* old_values = nullptr;              // Receives the weights as they were, row after row.
+  float* old_values = nullptr;              // If set, gets the weights as they were, row by row.
 };
 
 // The squared norms of some weights and of LAMB's update to them.
@@ -34,12 +34,15 @@ struct LambSquares {
   double trust_ratio() const;
 };
 
-// An optimizer's arithmetic at one step, vectorised for the processor that runs it. An element's result depends on that element alone, or in a table on its row, however the work is cut up. Any thread may apply it.
+// An optimizer's arithmetic at one step, vectorised for the processor that runs it. An element's
+// result depends on that element alone, or in a table on its row, however the work is cut up. Any
+// thread may apply it.
 struct UpdateRule {
   // `step` counts from 1, as in torch.optim.
   UpdateRule(const OptimizerConfig& config, int64_t step)
       : UpdateRule(config, step, config.lr * config.schedule.factor(step)) {}
-  // With `lr` in place of the config's rate and schedule. For LAMB on a dense tensor it includes the trust ratio; a row's is worked out here.
+  // With `lr` in place of the config's rate and schedule. For LAMB on a dense tensor it includes
+  // the trust ratio; a row's is worked out here.
   UpdateRule(const OptimizerConfig& config, int64_t step, double lr);
 
   // Updates the elements in [begin, end).
@@ -59,7 +62,7 @@ struct UpdateRule {
   float momentum;
   float gradient_share = 1;  // Of the gradient in the momentum or first moment.
   float beta2;
-  float square_share;  // Of the squared gradient in the second moment.
+  float square_share;    // Of the squared gradient in the second moment.
   float mean_scale = 1;  // LAMB's correction of the first moment's bias.
   float bias_correction2_root = 1;
   float eps;

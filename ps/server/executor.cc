@@ -114,7 +114,10 @@ std::optional<Ballot> Executor::begin(std::span<const Staged> requests, double s
 Change Executor::make_update(std::span<const Staged> pushes, double scale) const {
   const Push& first = std::get<Push>(pushes.front().request.body);
   const bool is_job = cluster_.workers > 0;
-  Change change{.scale = scale, .clip_norm = first.clip_norm, .keep_gradients = !is_job};
+  Change change{.scale = scale,
+                .clip_norm = first.clip_norm,
+                .keep_gradients = !is_job,
+                .keep_previous = is_job};
   for (const Part& part : first.parts) {
     if (part.rate >= 0) change.rates[part.parameter] = part.rate;
   }

@@ -45,6 +45,8 @@ struct Change {
   std::optional<int64_t> schedule_step;
   // Holds on to each parameter's frames until its next update, as its gradient buffer.
   bool keep_gradients = false;
+  // Without it, the weights that gradients overwrite cannot be read afterwards, which is faster.
+  bool keep_previous = true;
 
   // Buffers to overwrite, in order. A key that a dynamic table lacks gets a new row first.
   std::vector<Slice> assignments;

@@ -206,19 +206,24 @@ void DenseBlocks::add_lamb_squares(ShardSums& weights, ShardSums& updates) const
 }
 
 void DenseBlocks::open() {
-  std::swap(values_, old_values_);
-  if (!is_sole_owner(values_)) values_ = make_buffer(allocator_, size_);
+  if (!keeps_previous() && is_sole_owner(values_)) {
+    old_values_.reset();
+  } else {
+    std::swap(values_, old_values_);
+    if (!is_sole_owner(values_)) values_ = make_buffer(allocator_, size_);
+  }
   unshare(slots_, {});
 }
 
 void DenseBlocks::update(size_t part, const UpdateRule& rule) {
+  const Buffer& before = old_values_ ? *old_values_ : *values_;
   const size_t begin = blocks_of(part).front().begin;
   const size_t end = blocks_of(part).back().end;
   if (!gradients_.empty()) {
-    rule.apply(operands(*old_values_), begin, end);
+    rule.apply(operands(before), begin, end);
     return;
   }
-  const float* values = old_values_->floats.data();
+  const float* values = before.floats.data();
   for (const Slice& assignment : assignments_) {
     const float* given = assignment.values.as<float>().data();
     const int buffer = assignment.of.buffer;
@@ -227,6 +232,7 @@ void DenseBlocks::update(size_t part, const UpdateRule& rule) {
       std::copy(given + begin, given + end, &slots_->floats[(buffer - 1) * size_ + begin]);
     }
   }
+  if (values == values_->floats.data()) return;
   std::copy(values + begin, values + end, &values_->floats[begin]);
 }
 

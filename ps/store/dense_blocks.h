@@ -65,7 +65,7 @@ class DenseBlocks final : public Parameter {
   std::vector<Block> blocks_;
   size_t size_ = 0;
   SharedBuffer values_;
-  SharedBuffer old_values_;
+  SharedBuffer old_values_;  // Null after an update in place.
   SharedBuffer slots_;
 
   // Of the staged update. At most one of the two has anything.

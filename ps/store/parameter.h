@@ -41,6 +41,9 @@ class Parameter : public std::enable_shared_from_this<Parameter> {
   void set_state(const ParameterState& state) { state_ = state; }
   const KeptGradient& gradient() const { return gradient_; }
   void keep(KeptGradient gradient) { gradient_ = std::move(gradient); }
+  // Whether the current or last change keeps the weights from before it.
+  bool keeps_previous() const { return keeps_previous_; }
+  void keep_previous(bool keeps) { keeps_previous_ = keeps; }
 
   virtual int64_t row_count() const = 0;
   virtual int64_t bytes() const = 0;
@@ -88,6 +91,7 @@ class Parameter : public std::enable_shared_from_this<Parameter> {
   Placement placement_;
   ParameterState state_;
   KeptGradient gradient_;
+  bool keeps_previous_ = true;
   std::vector<std::weak_ptr<const int64_t>> marks_;
 };
 

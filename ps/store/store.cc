@@ -184,6 +184,9 @@ std::vector<net::Frame> Store::read(std::span<const Selection> selections, ReadM
     check(selection);
     const Parameter& parameter = *parameters_[selection.parameter];
     const bool before_update = previous_version && changed_at_[selection.parameter] == version_;
+    if (before_update && !parameter.keeps_previous()) {
+      throw InputError("the previous version of '{}' was not kept", parameter.config().name);
+    }
     if (before_update && selection.buffer != kValueBuffer) {
       throw InputError("only the value of '{}' has a previous version", parameter.config().name);
     }

@@ -215,17 +215,18 @@ void Table::update(size_t part, const UpdateRule& rule) {
     gather(part, /*committing=*/true);
   }
   claim_rows(part, rows);
-  const size_t floats = rows.records.size() * format_.width();
+  const size_t floats = keeps_previous() ? rows.records.size() * format_.width() : 0;
   if (undo.values.size() < floats) undo.values.resize(floats);
+  float* const old_values = keeps_previous() ? undo.values.data() : nullptr;
   if (assigns_) {
-    assign(rows, undo.values.data());
+    assign(rows, old_values);
   } else if (format_.is_packed()) {
-    step_packed(rows, rule, undo.values.data());
+    step_packed(rows, rule, old_values);
   } else {
     rule.apply({.width = format_.width(),
                 .records = rows.records,
                 .gradients = rows.sum.gradients().data(),
-                .old_values = undo.values.data()});
+                .old_values = old_values});
   }
   std::swap(rows.sum, undo.sum);
   std::swap(rows.is_new, undo.was_absent);
@@ -244,10 +245,11 @@ void Table::step_packed(Part& rows, const UpdateRule& rule, float* old_values) c
       copies[i] = records[i] != nullptr ? &rows.unpacked[i * size] : nullptr;
       if (copies[i] != nullptr) format_.unpack(records[i], copies[i]);
     }
-    rule.apply({.width = format_.width(),
-                .records = std::span(copies).first(count),
-                .gradients = &rows.sum.gradients()[first],
-                .old_values = old_values + first * format_.width()});
+    rule.apply(
+        {.width = format_.width(),
+         .records = std::span(copies).first(count),
+         .gradients = &rows.sum.gradients()[first],
+         .old_values = old_values != nullptr ? old_values + first * format_.width() : nullptr});
     for (size_t i = 0; i < count; ++i) {
       if (copies[i] == nullptr) continue;
       format_.pack(copies[i], rows.sum.keys()[first + i], state().optimizer_steps, records[i]);

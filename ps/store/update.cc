@@ -257,6 +257,7 @@ std::vector<int> Update::commit() {
     } else if (!target.gradient_assignments.empty()) {
       parameter->keep({{target.gradient_assignments.back()}});
     }
+    parameter->keep_previous(change_.keep_previous || target.assigns);
     parameter->open();
     return [=](size_t part) { parameter->update(part, rule); };
   });
