@@ -11,10 +11,11 @@ from shoal import _arguments
 from shoal._arguments import Floats, Integers, Mode
 from shoal.errors import DTypeError, InvalidArgumentError, ShapeError
 from shoal.parameter import Gradient, Table
+from shoal.torch.table_gradient import TableGradient
 
 
 class TableModule(nn.Module):
-    """Pulls rows going forward, and keeps their gradients until `Optimizer.step` pushes them.
+    """Pulls rows going forward, and keeps their gradients for `Optimizer.step` to push.
 
     In evaluation mode, a key that the table lacks reads as zeros. `padding_idx` is by default the
     table's. Another key given here reads as zeros and gets no gradient.
@@ -34,15 +35,7 @@ class TableModule(nn.Module):
         self.padding_idx = table_padding if padding_idx is None else padding_idx
         # The servers take care of the table's own.
         self.masks_padding = self.padding_idx != table_padding
-        self._gradients: list[Gradient] = []
-
-    def take_gradients(self) -> list[Gradient]:
-        """One for each lookup that a backward pass has reached since the last call."""
-        taken, self._gradients = self._gradients, []
-        return taken
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        self._gradients.clear()
+        self.gradient = TableGradient(table.dim)
 
     def extra_repr(self) -> str:
         return f"{self.table.name!r}, {self.embedding_dim}, padding_idx={self.padding_idx}"
@@ -63,11 +56,17 @@ class TableModule(nn.Module):
     def _track(self, pulled: Floats, lookup: Gradient) -> Tensor:
         def keep(rows: Tensor) -> None:
             assert rows.grad is not None
-            self._gradients.append(replace(lookup, values=rows.grad.numpy()))
+            found = replace(lookup, values=rows.grad.numpy())
+            if lookup.mode is None and self.padding_idx is not None:
+                # The servers would ignore the padding row, but it must not count in a norm.
+                keys = np.asarray(lookup.keys)
+                is_real = keys != self.padding_idx
+                found = Gradient(rows.grad.numpy()[is_real], keys[is_real])
+            self.gradient.add(found)
             rows.grad = None
 
         leaf = torch.from_numpy(pulled)
-        if not torch.is_grad_enabled():
+        if not (torch.is_grad_enabled() and self.gradient.rows.requires_grad):
             return leaf
         leaf.requires_grad_().register_post_accumulate_grad_hook(keep)
         return leaf
@@ -151,32 +150,3 @@ class EmbeddingBag(TableModule):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, mode={self.mode!r}"
-
-
-def merge(table: Table, gradients: list[Gradient]) -> Gradient:
-    """The one gradient of a table for a step. Plain rows can join bags as bags of one key."""
-    if len(gradients) == 1:
-        return gradients[0]
-    keys = [np.asarray(gradient.keys) for gradient in gradients]
-    values = [np.asarray(gradient.values) for gradient in gradients]
-    if not gradients:
-        return Gradient(np.zeros((0, table.dim), np.float32), np.zeros(0, np.int64))
-    if all(gradient.mode is None for gradient in gradients):
-        return Gradient(np.concatenate(values), np.concatenate(keys))
-    sizes, weights = [], []
-    for gradient, its_keys in zip(gradients, keys, strict=True):
-        starts = np.arange(its_keys.size) if gradient.offsets is None else gradient.offsets
-        size = np.diff(starts, append=its_keys.size)
-        factors = (
-            np.ones(its_keys.size) if gradient.weights is None else np.asarray(gradient.weights)
-        )
-        sizes.append(size)
-        weights.append(factors / np.repeat(size, size) if gradient.mode == "mean" else factors)
-    all_sizes = np.concatenate(sizes)
-    return Gradient(
-        np.concatenate(values),
-        np.concatenate(keys),
-        mode="sum",
-        offsets=np.cumsum(all_sizes) - all_sizes,
-        weights=np.concatenate(weights).astype(np.float32),
-    )

@@ -161,6 +161,7 @@ def _weights(module: nn.Module, traceable: nn.Module) -> dict[str, Weight]:
     for name, part in lookups.items():
         if isinstance(part, StandIn):
             weights[name] = weight_of(name, part.source)
+            weights[name].is_trained = part.is_trained
         paddings.setdefault(id(part.weight), set()).add(part.padding_idx)
     for name, part in lookups.items():
         if name in weights and len(paddings[id(part.weight)]) == 1:

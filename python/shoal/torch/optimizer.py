@@ -1,18 +1,23 @@
 """An optimizer whose state and arithmetic are on the servers."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shoal._arguments import Choice
+from shoal._arguments import Choice, Floats
 from shoal.client import Client
 from shoal.errors import InvalidArgumentError
 from shoal.parameter import Gradient, Parameter, Table
-from shoal.torch.embedding import TableModule, merge
+from shoal.torch.embedding import TableModule
+
+# The tensor that each client keeps under each name.
+_bound: WeakKeyDictionary[Client, WeakValueDictionary[str, Tensor]] = WeakKeyDictionary()
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -35,34 +40,44 @@ class Optimizer(torch.optim.Optimizer):
     ) -> None:
         self.client = client
         self.clip_norm = clip_norm
-        self._dense: dict[Parameter, Tensor] = {
-            client.create(
-                prefix + name, value.numpy(force=True), optimizer, schedule=schedule
-            ): value
-            for name, value in module.named_parameters()
-            if value.requires_grad
-        }
         self._lookups: dict[Table, list[TableModule]] = {}
         for part in module.modules():
             if isinstance(part, TableModule):
                 self._lookups.setdefault(client.table(part.table.name), []).append(part)
+        of_tables = {part.gradient.rows for parts in self._lookups.values() for part in parts}
+        named = {
+            prefix + name: value
+            for name, value in module.named_parameters()
+            if value.requires_grad and value not in of_tables
+        }
+        bound = _bound.setdefault(client, WeakValueDictionary())
+        _check_unbound(bound, named)
+        self._dense: dict[Parameter, Tensor] = {
+            client.create(name, value.numpy(force=True), optimizer, schedule=schedule): value
+            for name, value in named.items()
+        }
+        bound.update(named)
         if not self._dense and not self._lookups:
             raise InvalidArgumentError("the module has nothing to train")
 
         dense_lr = next((handle.config.optimizer["lr"] for handle in self._dense), 0.0)
         groups: list[dict[str, Any]] = [{"params": list(self._dense.values()), "lr": dense_lr}]
-        for table in self._lookups:
-            groups.append({"params": [], "table": table.name, "lr": table.config.optimizer["lr"]})
+        for table, lookups in self._lookups.items():
+            _tie(lookups)
+            lr = table.config.optimizer["lr"]
+            groups.append({"params": [lookups[0].gradient.rows], "table": table.name, "lr": lr})
         super().__init__(groups, {})
         self.pull()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Pushes every gradient as one update, then pulls the new values.
 
-        A parameter with no gradient is left alone; in a group, it has one of zeros.
+        A parameter with no gradient is left alone; in a group, it has one of zeros. Raises,
+        and pushes nothing, if the module has values that the pull would overwrite.
         """
         with torch.enable_grad():
             loss = None if closure is None else closure()
+        self._check_unchanged()
         # The workers of a group must push the same parameters.
         pushes_all = self.client.workers is not None
         dense_group, *table_groups = self.param_groups
@@ -75,9 +90,13 @@ class Optimizer(torch.optim.Optimizer):
                 zeros = np.zeros(handle.shape, np.float32)
                 gradients[handle] = Gradient(zeros, lr=float(dense_group["lr"]))
         for (table, lookups), group in zip(self._lookups.items(), table_groups, strict=True):
-            taken = [gradient for lookup in lookups for gradient in lookup.take_gradients()]
-            if taken or pushes_all:
-                gradients[table] = replace(merge(table, taken), lr=float(group["lr"]))
+            if any(lookup.gradient.rows is not group["params"][0] for lookup in lookups):
+                raise InvalidArgumentError(f"a newer Optimizer has taken over {table.name!r}")
+            pending = lookups[0].gradient.pending()
+            if pending is None and pushes_all:
+                pending = Gradient(np.zeros((0, table.dim), np.float32), np.zeros(0, np.int64))
+            if pending is not None:
+                gradients[table] = replace(pending, lr=float(group["lr"]))
         if gradients:
             self.client.push(gradients, clip_norm=self.clip_norm)
         self.pull()
@@ -85,7 +104,8 @@ class Optimizer(torch.optim.Optimizer):
 
     def pull(self) -> None:
         """Gives the module the servers' latest dense values, all of one instant."""
-        for value, array in zip(self._dense.values(), self.client.pull(self._dense), strict=True):
+        self._pulled = self.client.pull(self._dense)
+        for value, array in zip(self._dense.values(), self._pulled, strict=True):
             # PyTorch has no read-only tensors, so NumPy makes the copy where it can.
             if value.is_cpu:
                 np.copyto(value.detach().numpy(), array)
@@ -93,13 +113,44 @@ class Optimizer(torch.optim.Optimizer):
             else:
                 value.detach().copy_(torch.tensor(array))
 
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        super().zero_grad(set_to_none)
-        for lookups in self._lookups.values():
-            for lookup in lookups:
-                lookup.zero_grad()
-
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if len(self.param_groups) > len(self._lookups):
             raise InvalidArgumentError("make another Optimizer for further parameters")
         super().add_param_group(param_group)
+
+    def _check_unchanged(self) -> None:
+        # By value, because a write through `.data` leaves a tensor's version as it was.
+        for (handle, value), pulled in zip(self._dense.items(), self._pulled, strict=True):
+            if not _holds(value, pulled) and not _holds(value, handle.pull()):
+                raise InvalidArgumentError(
+                    f"{handle.name!r} was changed in the module, and a step would lose that. "
+                    "Load weights before making the Optimizer, send them to the servers with "
+                    "set_buffer and set_value_updated, or drop the change with pull()"
+                )
+
+
+def _holds(value: Tensor, array: Floats) -> bool:
+    own = value.numpy(force=True)
+    return np.array_equal(own, array.astype(own.dtype, copy=False))
+
+
+def _check_unbound(bound: WeakValueDictionary[str, Tensor], named: dict[str, Tensor]) -> None:
+    for name, value in named.items():
+        if bound.get(name, value) is not value:
+            gc.collect()  # A dropped model may live on in a cycle.
+        if bound.get(name, value) is not value:
+            raise InvalidArgumentError(
+                f"this client keeps another tensor under {name!r}: give each model its own prefix="
+            )
+
+
+def _tie(lookups: list[TableModule]) -> None:
+    """Gives the modules of one table one gradient, as tied weights have, so its norm is right."""
+    shared = lookups[0].gradient
+    if any(one.gradient.rows.requires_grad != shared.rows.requires_grad for one in lookups):
+        raise InvalidArgumentError(f"freeze all the modules of {lookups[0].table.name!r}, or none")
+    for lookup in lookups:
+        if lookup.gradient is not shared and (pending := lookup.gradient.pending()) is not None:
+            shared.add(pending)
+            lookup.gradient.zero_grad()
+        lookup.gradient = shared

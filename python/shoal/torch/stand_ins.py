@@ -34,6 +34,8 @@ class StandIn(nn.Module):
         self.mode: str | None = getattr(original, "mode", None)
         self._include_last_offset = getattr(original, "include_last_offset", False)
         self._masks_padding = getattr(original, "masks_padding", False)
+        parameter = original.gradient.rows if isinstance(source, Table) else source
+        self.is_trained: bool = parameter.requires_grad
         self._forward_pre_hooks = original._forward_pre_hooks
         self._forward_hooks = original._forward_hooks
         # Not as an attribute, which would make a tensor a second parameter.

@@ -108,7 +108,7 @@ def test_unseen_keys_read_as_zeros_in_evaluation(client):
     assert len(served.table) == 2
 
 
-def test_the_optimizer_follows_adam_with_clipping_accumulation_and_a_scheduler(client):
+def test_the_optimizer_follows_adam_with_clipping_accumulation_and_a_scheduler(cluster, client):
     plain = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
     plain[0].bias.requires_grad_(False)
     plain.unused = nn.Parameter(torch.ones(2))
@@ -132,7 +132,7 @@ def test_the_optimizer_follows_adam_with_clipping_accumulation_and_a_scheduler(c
 
     joiner = copy.deepcopy(plain)
     nn.init.zeros_(joiner[2].weight)
-    shoal.torch.Optimizer(client, joiner, adamw, prefix="net.")
+    shoal.torch.Optimizer(cluster.connect(), joiner, adamw, prefix="net.")
     assert torch.equal(joiner[2].weight, served[2].weight)
 
 
