@@ -11,6 +11,12 @@ void Saver::start() {
                      state_.job.output.incremental_checkpoints);
 }
 
+std::optional<Path> Saver::finish() {
+  std::optional<Path> saved = complete(true);
+  if (removal_.valid()) removal_.get();
+  return saved;
+}
+
 void Saver::finish_after_failure() {
   try {
     finish();
@@ -22,7 +28,8 @@ void Saver::finish_after_failure() {
 std::optional<Path> Saver::complete(bool wait) {
   std::optional<Path> saved = client_.finish_save(wait);
   if (const auto count = state_.job.output.keep_checkpoints; count && saved) {
-    ps::keep_latest_checkpoints(state_.run.checkpoints(), *count);
+    removal_ = std::async(std::launch::async, ps::keep_latest_checkpoints, state_.run.checkpoints(),
+                          *count);
   }
   return saved;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "ps/client/client.h"
 #include "trainer/loop/worker_state.h"
 
@@ -16,7 +18,7 @@ class Saver {
   // Completes a save that the servers have written, without waiting.
   void poll() { complete(false); }
   // The running save's folder, once it is complete. Nothing if none is running.
-  std::optional<Path> finish() { return complete(true); }
+  std::optional<Path> finish();
   // The same for a job that has failed, so its own failure is only logged.
   void finish_after_failure();
 
@@ -25,6 +27,7 @@ class Saver {
 
   const WorkerState& state_;
   ps::Client& client_;
+  std::future<void> removal_;  // Of old checkpoints, which takes most of a second for a gigabyte.
 };
 
 }  // namespace shoal
