@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <map>
 #include <random>
+#include <thread>
 
 #include "common/error.h"
 #include "ps/checkpoint/checkpoint.h"
@@ -91,6 +92,22 @@ class FolderClaim {
   bool refused_;
 };
 
+namespace {
+
+// Savers hold the folder itself while they start and while they take a number.
+std::unique_ptr<FolderClaim> take_turn_in(const Path& folder) {
+  using namespace std::chrono_literals;
+  constexpr auto kPatience = 60s;
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (auto claim = std::make_unique<FolderClaim>(folder); !claim->refused()) return claim;
+    std::this_thread::sleep_for(1ms);
+  }
+  throw IoError("another process has kept {} locked for {} s", folder.string(), kPatience.count());
+}
+
+}  // namespace
+
 std::optional<Path> latest_checkpoint(const Path& folder) {
   const std::map<int64_t, Path> all = checkpoints_by_version(folder);
   return all.empty() ? std::nullopt : std::optional(all.rbegin()->second);
@@ -110,11 +127,6 @@ Path find_checkpoint(const Path& path) {
     if (const std::optional<Path> latest = latest_checkpoint(folder)) return *latest;
   }
   throw InputError("there is no checkpoint in {}", path.string());
-}
-
-int64_t next_checkpoint_step(const Path& folder) {
-  const std::map<int64_t, Path> all = checkpoints_by_version(folder);
-  return all.empty() ? 1 : all.rbegin()->first + 1;
 }
 
 void keep_latest_checkpoints(const Path& folder, int64_t count) {
@@ -141,6 +153,7 @@ PendingCheckpoint::PendingCheckpoint(const Path& folder, int servers, int64_t in
       servers_(servers),
       increments_(increments) {
   make_directories(folder);
+  const auto turn = take_turn_in(folder);
   remove_partial_checkpoints(folder);
   if (const auto latest = increments > 0 ? latest_checkpoint(folder) : std::nullopt) {
     try {
@@ -179,7 +192,7 @@ void PendingCheckpoint::link_base(Manifest& manifest) const {
   manifest.increments = base_.increments + 1;
 }
 
-Path PendingCheckpoint::commit(int64_t step, std::string_view trainer_state) {
+Path PendingCheckpoint::commit(std::optional<int64_t> step, std::string_view trainer_state) {
   Manifest manifest;
   Contents& contents = manifest;
   bool needs_base = false;
@@ -199,10 +212,12 @@ Path PendingCheckpoint::commit(int64_t step, std::string_view trainer_state) {
     manifest.files.push_back(file.listing);
   }
   if (needs_base) link_base(manifest);
-  manifest.version = step;
+  const auto turn = take_turn_in(folder_);
+  const std::map<int64_t, Path> all = checkpoints_by_version(folder_);
+  manifest.version = step.value_or(all.empty() ? 1 : all.rbegin()->first + 1);
   manifest.trainer_state = trainer_state;
   write_manifest(path_, manifest);
-  Path target = folder_ / fmt::format("{}{}", kComplete, step);
+  Path target = folder_ / fmt::format("{}{}", kComplete, manifest.version);
   publish_folder(path_, target);
   claim_.reset();
   return target;

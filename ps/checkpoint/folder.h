@@ -20,9 +20,6 @@ Path find_checkpoint(const Path& path);
 // Also true of a `step-N` that has lost its manifest.
 bool is_checkpoint(const Path& path);
 
-// One more than the highest N in `folder`, or 1: for savers that count no steps.
-int64_t next_checkpoint_step(const Path& folder);
-
 // Removes all but the `count` latest checkpoints. Each loses its name before its files, so none is
 // ever seen in part. Throws IoError.
 void keep_latest_checkpoints(const Path& folder, int64_t count);
@@ -46,8 +43,9 @@ class PendingCheckpoint {
   SaveOrder order(int server) const;
 
   // Once every server has written its file: adds the manifest, links the files that those build on,
-  // and makes the folder `step-N`, in place of one that exists. Returns its path.
-  Path commit(int64_t step, std::string_view trainer_state);
+  // and makes the folder `step-N`, in place of one that exists. Returns its path. Without a
+  // `step`, N is one more than the folder's highest.
+  Path commit(std::optional<int64_t> step, std::string_view trainer_state);
 
  private:
   void link_base(Manifest& manifest) const;

@@ -17,7 +17,7 @@ class PendingSave {
   // Whether every server has written its file. A server's failure is thrown only then, when none
   // is at work in the folder any more.
   bool poll(bool wait);
-  Path commit(int64_t step, std::string_view trainer_state) {
+  Path commit(std::optional<int64_t> step, std::string_view trainer_state) {
     return checkpoint_.commit(step, trainer_state);
   }
 

@@ -22,6 +22,12 @@ class PushPacker {
   std::vector<Message> pack(const Router& router, Push push, std::span<const Gradient> gradients,
                             std::span<const double> rates = {});
 
+  // Drops what top-k holds back, for a parameter whose values have been replaced.
+  void forget(int parameter) {
+    dense_feedback_.erase(parameter);
+    row_feedback_.erase(parameter);
+  }
+
  private:
   // Returns false if a value is not finite.
   bool add(const Router& router, Route route, std::span<const float> values, double rate,

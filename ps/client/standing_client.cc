@@ -267,6 +267,9 @@ std::vector<int64_t> StandingClient::assign(std::span<const BufferWrite> writes)
   Versions result;
   impl_->change(floats, [&] { return impl_->pack_assign(writes); },
                 {"set the buffers", [&](auto& reply) { result = body_of<Versions>(reply); }});
+  for (const BufferWrite& write : writes) {
+    if (write.buffer == "value" && write.keys.empty()) impl_->packer.forget(write.parameter);
+  }
   return std::move(result.versions);
 }
 
@@ -319,7 +322,7 @@ Path StandingClient::save(const Path& folder) {
   }
   PendingSave save(impl_->connection, folder, 0, 0);
   save.poll(true);
-  return save.commit(next_checkpoint_step(folder), "");
+  return save.commit(std::nullopt, "");
 }
 
 void StandingClient::load(const Path& folder) {
@@ -335,13 +338,23 @@ void StandingClient::load(const Path& folder) {
       } catch (const InputError& error) {
         throw ConflictError(error.what());
       }
-      if (!id) create.parameters.push_back(config);
+      if (!id) {
+        create.parameters.push_back(config);
+      } else if (const auto padding = padding_key(impl_->layout().config(*id));
+                 config.kind == ParameterKind::kDynamicTable && padding &&
+                 padding != padding_key(config)) {
+        throw ConflictError("'{}' pads key {}, which may have a row in checkpoint {}", config.name,
+                            *padding, path.string());
+      }
     }
     // A new parameter can be taken back if a file turns out damaged, but one replaced cannot.
     if (create.parameters.size() < saved.manifest().parameters.size()) saved.verify();
     return impl_->connection.to_each_server(create);
   };
   while (!impl_->try_create(0, pack, "load " + path.string())) {
+  }
+  for (const ParameterConfig& config : saved.manifest().parameters) {
+    if (const std::optional<int> id = impl_->layout().find(config.name)) impl_->packer.forget(*id);
   }
 }
 

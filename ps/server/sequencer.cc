@@ -77,7 +77,15 @@ void Sequencer::enroll(uint64_t client, const Enroll& enroll) {
   if (is_job && found == groups_.end() && !groups_.empty()) {
     throw InputError("the workers disagree about staleness or backup workers");
   }
-  const auto group = found != groups_.end()
+  for (const auto& [key, other] : groups_) {
+    if (found == groups_.end() && key.name == enroll.group.name && other->expects(enroll.rank)) {
+      throw InputError(
+          "group '{}' is forming with {} workers and other options: every rank needs the same "
+          "workers, staleness and backup workers, and another group another name",
+          key.name, key.workers);
+    }
+  }
+  const auto group = found != groups_.end() && !found->second->is_over_for(enroll.rank)
                          ? found->second
                          : std::make_shared<WorkerGroup>(enroll.group, is_job, agenda_);
   members_.erase(group->enroll(enroll.rank, client));
@@ -92,7 +100,10 @@ void Sequencer::retire(uint64_t client) {
   // A job's worker may have a late push on its way.
   if (cluster_.is_worker(client)) return;
   members_.erase(client);
-  if (group->is_deserted()) groups_.erase(group->key());
+  const auto current = groups_.find(group->key());
+  if (current != groups_.end() && current->second == group && group->is_deserted()) {
+    groups_.erase(current);
+  }
 }
 
 void Sequencer::start_job(int64_t step) {

@@ -60,6 +60,17 @@ void WorkerGroup::retire(int rank) {
 
 bool WorkerGroup::is_deserted() const { return std::ranges::all_of(members_, &Member::left); }
 
+bool WorkerGroup::is_over_for(int rank) const {
+  return !is_job_ && rank >= 0 && rank < key_.workers && members_[rank].client != 0 &&
+         std::ranges::any_of(members_, &Member::left);
+}
+
+bool WorkerGroup::expects(int rank) const {
+  if (std::ranges::any_of(members_, &Member::left)) return false;
+  if (rank >= 0 && rank < key_.workers) return members_[rank].client == 0;
+  return std::ranges::count(members_, uint64_t{0}, &Member::client) > 0;
+}
+
 void WorkerGroup::start(int64_t step) {
   series_.try_emplace({}, std::vector(members_.size(), step), step);
   release_pulls();

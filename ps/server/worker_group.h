@@ -23,6 +23,11 @@ class WorkerGroup : public std::enable_shared_from_this<WorkerGroup> {
   uint64_t enroll(int rank, uint64_t client);
   void retire(int rank);
   bool is_deserted() const;
+  // Whether a client that asks for `rank` belongs to a later run: the rank has had a holder, and
+  // this run has begun to end.
+  bool is_over_for(int rank) const;
+  // Whether it still expects a first holder of `rank`, or of any rank if it has no such one.
+  bool expects(int rank) const;
   // A job's pulls wait for this.
   void start(int64_t step);
 

@@ -335,3 +335,55 @@ def test_backup_workers_drop_a_late_push(cluster):
     assert clients[1].push({late: [5]}, rows=32).dropped
     assert late.pull() == -1
     assert clients[0].status()["dropped_rows"] == 32
+
+
+def test_a_rank_that_returns_starts_a_run_that_waits_for_all(cluster):
+    first, second = (cluster.connect(workers=2, rank=rank) for rank in range(2))
+    first.create("w", full(2, 0), SGD)
+    first.close()
+    again = cluster.connect(workers=2, rank=0, timeout=0.3).parameter("w")
+    second.close()
+    again.push(full(2, 1))
+    with pytest.raises(TimeoutError, match="worker 1"):
+        again.pull()
+
+
+def test_ranks_that_disagree_about_their_group_are_refused(cluster):
+    with cluster.connect(workers=2, rank=0):
+        for options in ({"workers": 2, "staleness": "unbounded"}, {"workers": 3}):
+            with pytest.raises(ValueError, match="same workers, staleness"):
+                cluster.connect(rank=1, **options)
+
+
+def test_saves_that_race_get_a_checkpoint_each(cluster, client, tmp_path):
+    client.create("w", full(2, 1), SGD)
+
+    def save_ten(_):
+        with cluster.connect() as own:
+            return [own.save(tmp_path / "saves") for _ in range(10)]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert len({path for paths in pool.map(save_ten, range(2)) for path in paths}) == 20
+    assert len(list((tmp_path / "saves").glob("step-*/manifest.bin"))) == 20
+
+
+def test_a_load_that_a_padding_key_forbids_leaves_the_table_whole(client, tmp_path):
+    client.create_table("t", dim=2).push([0, 1], full((2, 2), 1))
+    saved = client.save(tmp_path / "saves")
+    with shoal.Cluster() as other:
+        own = other.connect()
+        table = own.create_table("t", dim=2, padding_idx=0)
+        table.push([5, 6, 7], full((3, 2), 1))
+        with pytest.raises(shoal.ConflictError, match="pads key 0"):
+            own.load(saved)
+        assert len(table) == 3
+
+
+def test_what_top_k_held_back_does_not_outlive_a_load(cluster, tmp_path):
+    client = cluster.connect(compression={"name": "topk", "ratio": 0.25})
+    w = client.create("w", full(4, 0), SGD)
+    saved = client.save(tmp_path / "saves")
+    w.push(full(4, 1e6))
+    client.load(saved)
+    w.push(full(4, 0))
+    assert w.pull().tolist() == [0, 0, 0, 0]
