@@ -85,10 +85,3 @@ struct ParameterState {
   version @0 :Int64;
   optimizerSteps @1 :Int64;
 }
-
-struct Section {
-  # One shard of one parameter in a server's checkpoint file.
-  parameter @0 :Int32;
-  shard @1 :Int32;
-  rows @2 :Int64;
-}

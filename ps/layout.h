@@ -135,11 +135,4 @@ class Layout {
   int64_t dense_elements_ = 0;
 };
 
-// One shard of one parameter in a server's checkpoint file.
-struct Section {
-  int parameter = 0;
-  int shard = 0;
-  int64_t rows = 0;
-};
-
 }  // namespace shoal::ps

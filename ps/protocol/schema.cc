@@ -167,22 +167,6 @@ ParameterState read_state(proto::ParameterState::Reader in) {
   return {.version = in.getVersion(), .optimizer_steps = in.getOptimizerSteps()};
 }
 
-void write_sections(std::span<const Section> sections, capnp::List<proto::Section>::Builder out) {
-  for (unsigned i = 0; i < out.size(); ++i) {
-    out[i].setParameter(sections[i].parameter);
-    out[i].setShard(sections[i].shard);
-    out[i].setRows(sections[i].rows);
-  }
-}
-
-std::vector<Section> read_sections(capnp::List<proto::Section>::Reader in) {
-  std::vector<Section> sections;
-  for (const proto::Section::Reader section : in) {
-    sections.push_back({section.getParameter(), section.getShard(), section.getRows()});
-  }
-  return sections;
-}
-
 capnp::FlatArrayMessageReader open_message(std::span<const std::byte> bytes) {
   const size_t words = bytes.size() / sizeof(capnp::word);
   return capnp::FlatArrayMessageReader(

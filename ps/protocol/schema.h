@@ -22,9 +22,6 @@ std::vector<ParameterConfig> read_parameters(capnp::List<proto::Parameter>::Read
 void write_state(const ParameterState& state, proto::ParameterState::Builder out);
 ParameterState read_state(proto::ParameterState::Reader in);
 
-void write_sections(std::span<const Section> sections, capnp::List<proto::Section>::Builder out);
-std::vector<Section> read_sections(capnp::List<proto::Section>::Reader in);
-
 // `bytes` are aligned to 8. The reader refuses to yield much more than they hold.
 capnp::FlatArrayMessageReader open_message(std::span<const std::byte> bytes);
 
