@@ -65,6 +65,12 @@ void validate_lod(const ParameterConfig& config) {
 void validate(const ParameterConfig& config) {
   if (config.name.empty()) throw InputError("a parameter needs a name");
   element_count(config.shape);
+  if (const RateSchedule& schedule = config.optimizer.schedule;
+      config.optimizer.kind == OptimizerKind::kFtrl &&
+      schedule != RateSchedule{.start_step = schedule.start_step}) {
+    throw InputError("'{}' cannot have a schedule: ftrl would shrink its weights with the rate",
+                     config.name);
+  }
   if (config.is_table() &&
       (config.shape.empty() || config.row_width() < 1 || config.row_width() > kMaxRowWidth)) {
     throw InputError("table '{}' has shape {}, but needs rows of 1 to {} elements", config.name,

@@ -137,11 +137,12 @@ void WarmStart::supply(int id, const ps::Placement& placement,
 
 void WarmStart::write_checkpoint(const RunFiles& run, const Dataset& dataset) const {
   ps::Contents contents{.parameters = model_.configs};
-  for (const ps::ParameterConfig& config : model_.configs) {
+  for (ps::ParameterConfig& config : contents.parameters) {
     ps::ParameterState& state = contents.states.emplace_back();
     if (saved_config(config) == nullptr) continue;
     // The version goes on in any case, because rows' ages count in it.
     state = source_.checkpoint->manifest().states[*match(config.name)->saved_as];
+    config.table.max_age = saved_config(config)->table.max_age;
     if (!keeps_slots(config)) state.optimizer_steps = 0;
   }
   const ps::Layout layout(model_.configs);
@@ -180,6 +181,18 @@ void WarmStart::report(const Log& log) const {
     log.warn("table '{0}' starts empty: hashed ids reach it, and {1} has no keys for its rows",
              plan->name, source_.name);
   }
+  std::vector<std::string> rescaled;
+  for (const ps::ParameterConfig& config : model_.configs) {
+    if (config.optimizer.kind == OptimizerKind::kFtrl && match(config.name) != nullptr &&
+        (!keeps_slots(config) || saved_config(config)->optimizer.lr != config.optimizer.lr)) {
+      rescaled.push_back(config.name);
+    }
+  }
+  if (rescaled.empty()) return;
+  log.warn(
+      "ftrl works weights out from its own state and rate, so its first update loses or "
+      "rescales what was loaded into: {}",
+      some_of(rescaled));
 }
 
 void WarmStart::write(const RunFiles& run, const Dataset& dataset, const Log& log) const {

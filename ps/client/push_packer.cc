@@ -61,7 +61,11 @@ Encoding PushPacker::thin_out(const Router& router, Route& route, std::span<cons
     values = dense_feedback_.try_emplace(id, compression_.ratio).first->second.select(values);
     return Encoding::kTopK;
   }
-  if (route.bags.pooled()) return Encoding::kNone;
+  // A row that is held back would count neither as seen nor as written.
+  const TableOptions& table = config.table;
+  if (route.bags.pooled() || table.admit_after > 1 || table.max_age > 0 ||
+      table.evict != Eviction::kNone)
+    return Encoding::kNone;
   const auto chosen = row_feedback_.try_emplace(id, compression_.ratio, route.width)
                           .first->second.select(route.keys, values);
   values = chosen.values;

@@ -218,3 +218,10 @@ def test_only_the_latest_checkpoints_are_kept_on_request(shoal):
         click_job(shoal.folder, output={"checkpoint_every": 7, "keep_checkpoints": 2})
     )
     assert checkpoint_steps(run) == [35, 40]
+
+
+def test_a_schedule_leaves_ftrl_alone(shoal):
+    job = click_job(shoal.folder, train={"optimizer": {"name": "ftrl", "lr": 0.5}})
+    plain = shoal.weights(shoal.train(job))
+    decayed = shoal.train(changed(job, train={"schedule": {"name": "cosine"}}), run="decayed")
+    assert_close(shoal.weights(decayed)["hidden.weight"], plain["hidden.weight"], 0)

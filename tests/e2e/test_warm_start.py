@@ -270,3 +270,12 @@ def test_the_source_is_never_the_output(shoal, click_run, inside):
     job = click_job(shoal.folder, train={"steps": 50})
     assert_error(shoal.attempt_training(job, "--warm-start", run / inside, "--resume"), "--output")
     assert contents(run) == before
+
+
+def test_a_start_that_would_lose_what_it_loads_is_warned_of(shoal):
+    aging = {"embedding.weight": {"max_age": 20}}
+    source = shoal.train(click_job(shoal.folder, train={"staleness": 1}, parameters=aging))
+    job = click_job(shoal.folder, train={"optimizer": {"name": "ftrl"}}, parameters=aging)
+    log = shoal.attempt_training(job, "--warm-start", source, run="next").stderr
+    assert "ftrl works weights out from its own state" in log
+    assert "now last 20 updates instead of 40" in log
