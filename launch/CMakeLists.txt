@@ -20,6 +20,6 @@ target_link_libraries(shoal PRIVATE shoal_commands CLI11::CLI11)
 add_dependencies(shoal shoal_mpi)
 
 # Nothing here is hot, so the header-only parsers are not worth a longer build.
-foreach(target shoal_job_file shoal_launch shoal)
+foreach(target shoal_job_file shoal_launch shoal_commands shoal)
   target_compile_options(${target} PRIVATE -O1)
 endforeach()

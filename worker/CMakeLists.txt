@@ -2,6 +2,9 @@ shoal_library(features FOLDERS features PUBLIC shoal_common PRIVATE nlohmann_jso
 shoal_library(graph FOLDERS graph program lower PUBLIC shoal_common)
 shoal_library(formats FOLDERS import/onnx import/safetensors export PUBLIC shoal_graph
               PRIVATE ONNX::onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json)
+# These two work on graphs, not on their tensors, so speed is not worth a longer build.
+target_compile_options(shoal_graph PRIVATE -O1)
+target_compile_options(shoal_formats PRIVATE -O1)
 shoal_library(backend FOLDERS backend PUBLIC shoal_graph)
 shoal_library(cpu FOLDERS backend/cpu PUBLIC shoal_backend PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 set_source_files_properties(backend/cpu/float_kernels.cc backend/cpu/elementwise.cc

@@ -50,6 +50,11 @@ class Optimizer(torch.optim.Optimizer):
             for name, value in module.named_parameters()
             if value.requires_grad and value not in of_tables
         }
+        self._frozen = {
+            name: value
+            for name, value in module.named_parameters()
+            if not value.requires_grad and value not in of_tables
+        }
         bound = _bound.setdefault(client, WeakValueDictionary())
         _check_unbound(bound, named)
         self._dense: dict[Parameter, Tensor] = {
@@ -78,6 +83,9 @@ class Optimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         self._check_unchanged()
+        for name, value in self._frozen.items():
+            if value.grad is not None:
+                raise InvalidArgumentError(f"{name!r} has been unfrozen: make a new Optimizer")
         # The workers of a group must push the same parameters.
         pushes_all = self.client.workers is not None
         dense_group, *table_groups = self.param_groups
