@@ -17,9 +17,9 @@ inline constexpr size_t kPrefetchBurst = 32;
 template <typename T>
 inline void prefetch_each(std::span<T* const> addresses, size_t offset = 0) {
   for (const T* address : addresses) {
+    const uintptr_t place = reinterpret_cast<uintptr_t>(address) + offset;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a null pointer cannot be offset.
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + offset));
+    __builtin_prefetch(reinterpret_cast<const void*>(place));
   }
 }
 

@@ -60,7 +60,9 @@ class Placement {
   int64_t rows() const { return rows_; }
 
   // The first row of the next block.
-  int64_t block_end(int64_t row) const { return ((offset_ + row) | (block_rows() - 1)) + 1 - offset_; }
+  int64_t block_end(int64_t row) const {
+    return ((offset_ + row) | (block_rows() - 1)) + 1 - offset_;
+  }
 
   // How many of the rows before `row` are in `shard`.
   int64_t rows_before(int shard, int64_t row) const {

@@ -131,7 +131,8 @@ struct Record {
 void apply_adagrad(std::span<Record* const> records, const float* __restrict gradient) {
   for (size_t i = 0; i < records.size(); ++i) {
     prefetch_rows_ahead(records, i, 0, sizeof(Record));
-    auto& [weights, squares] = *records[i];
+    auto& weights = records[i]->weights;
+    auto& squares = records[i]->squares;
 #pragma omp simd
     for (size_t j = 0; j < weights.size(); ++j) {
       squares[j] += gradient[j] * gradient[j];

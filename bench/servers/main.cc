@@ -167,8 +167,9 @@ int run(std::span<char*> arguments) {
       continue;
     }
     const auto count = counts.find(arguments[i]);
+    ++i;
     understood =
-        count != counts.end() && ++i < arguments.size() && read_count(arguments[i], count->second);
+        count != counts.end() && i < arguments.size() && read_count(arguments[i], count->second);
   }
   if (chosen.empty() || !understood) {
     fmt::print(stderr, "usage: ps_bench dense|sparse|scale... [--pairs N] [--threads N]\n");

@@ -34,7 +34,7 @@ std::string suggestion(std::string_view typed, Value::Names known) {
   if (edit_distance(typed, nearest) <= (nearest.size() + 1) / 2) {
     return fmt::format("did you mean '{}'?", nearest);
   }
-  return fmt::format("choose from {}", fmt::join(known, ", "));
+  return fmt::format("choose from {}", fmt::join(known.begin(), known.end(), ", "));
 }
 
 bool contains(Value::Names names, std::string_view name) {

@@ -104,6 +104,7 @@ void Service::check_permission(const Message& request) const {
   }
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, through try_emplace.
 void Service::stage(Message request) {
   const Ticket ticket = request.ticket();
   Staged& staged = staged_.try_emplace(ticket, std::move(request)).first->second;

@@ -17,7 +17,9 @@ struct ShardRange {
 
   static size_t part_of(int shard, size_t parts) { return shard * parts / kShardCount; }
   static ShardRange nth(size_t part, size_t parts) {
-    const auto first = [&](size_t n) { return static_cast<int>((n * kShardCount + parts - 1) / parts); };
+    const auto first = [&](size_t n) {
+      return static_cast<int>((n * kShardCount + parts - 1) / parts);
+    };
     return {first(part), first(part + 1)};
   }
 };
@@ -36,7 +38,9 @@ class GradientSum {
   // Replaces the content. The slices' values must stay alive while `gradients` is used.
   void assign(std::span<const Slice> slices, size_t width, const Filter& filter);
   // The same for the distinct keys alone.
-  void assign_keys(std::span<const Slice> slices, const Filter& filter) { assign(slices, 0, filter); }
+  void assign_keys(std::span<const Slice> slices, const Filter& filter) {
+    assign(slices, 0, filter);
+  }
 
   // These two run in step, in order of first appearance.
   std::span<const int64_t> keys() const { return keys_; }

@@ -40,7 +40,8 @@ std::shared_ptr<KeyIndex::Slot> KeyIndex::allocate(size_t capacity) {
     open_chunk_ = std::make_shared<Chunk>(bytes_);
     open_chunk_->pages.reserve(kShardsPerChunk * bytes);
   }
-  Slot* slots = open_chunk_->pages.as<Slot>() + open_chunk_->used / sizeof(Slot);
+  const size_t first = open_chunk_->used / sizeof(Slot);
+  Slot* slots = open_chunk_->pages.as<Slot>() + first;
   open_chunk_->used += bytes;
   return {open_chunk_, slots};
 }

@@ -19,7 +19,8 @@ class TallyWriter {
   void put(const T& value) {
     static_assert(sizeof(T) % sizeof(int64_t) == 0);
     const size_t at = words_.size();
-    words_.resize(at + sizeof(T) / sizeof(int64_t));
+    const size_t bytes = sizeof(T);
+    words_.resize(at + bytes / sizeof(int64_t));
     std::memcpy(&words_[at], &value, sizeof(T));
   }
 

@@ -30,6 +30,9 @@ def test_importing_needs_no_torch():
 )
 def test_ctrl_c_ends_a_wait_and_nothing_else(command, wait):
     script = f"""{PRELUDE}
+        import signal
+        # Tests that a shell runs in the background inherit an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         worker = cluster.connect(workers=2).parameter("w")
         worker.push([1.0])
         try:

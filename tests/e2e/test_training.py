@@ -7,6 +7,7 @@ import pytest
 from harness import (
     EXPORTS,
     MODELS,
+    assert_close,
     assert_error,
     changed,
     checkpoint_steps,

@@ -7,7 +7,7 @@ namespace shoal {
 
 std::unique_ptr<Executable> compile(const Program& program, const std::vector<Value>& outputs,
                                     const Context& context) {
-  if (context.device) return context.device->compile(program, outputs, {});
+  if (context.device) return context.device->compile(program, outputs);
   return cpu::compile(program, outputs, context.threads);
 }
 

@@ -32,7 +32,8 @@ void take_all(Snapshot& snapshot, Shards& shards) {
   }
 }
 
-Stores::Stores(int servers, const std::vector<ParameterConfig>& parameters, StoreOptions options)
+Stores::Stores(int servers, const std::vector<ParameterConfig>& parameters,
+               const StoreOptions& options)
     : owners_(spread_shards(servers)) {
   for (int server = 0; server < servers; ++server) {
     Store& store = stores_.emplace_back(owners_, server, options);

@@ -34,7 +34,8 @@ void take_all(Snapshot& snapshot, Shards& shards);
 // The stores of several servers, used as one: slices are of whole parameters, and have no bags.
 class Stores {
  public:
-  Stores(int servers, const std::vector<ParameterConfig>& parameters, StoreOptions options = {});
+  Stores(int servers, const std::vector<ParameterConfig>& parameters,
+         const StoreOptions& options = {});
 
   std::deque<Store>& each() { return stores_; }
   Store& first() { return stores_[0]; }

@@ -30,7 +30,7 @@ class Descriptor {
 
   template <typename T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
-    return set(name, type, 1, &value);
+    return set(name, type, 1, static_cast<const void*>(&value));
   }
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, size_t count,
                   const void* values) {
@@ -55,7 +55,8 @@ class Descriptor {
   size_t read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
               std::span<T> room) const {
     int64_t count = 0;
-    check_cudnn(cudnnBackendGetAttribute(get(), name, type, std::ssize(room), &count, room.data()));
+    check_cudnn(cudnnBackendGetAttribute(get(), name, type, std::ssize(room), &count,
+                                         static_cast<void*>(room.data())));
     return std::min<size_t>(count, room.size());
   }
   std::vector<Descriptor> read_parts(cudnnBackendAttributeName_t name,
@@ -188,7 +189,7 @@ std::optional<gpu::Launch> plan_engine(cudnnHandle_t handle, const Descriptor& c
     Descriptor operands(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     operands.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kTensorIds)
         .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, kTensorIds.size(),
-             at.data())
+             static_cast<const void*>(at.data()))
         .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
              workspace > 0 ? at.back() : nullptr)
         .finalize();

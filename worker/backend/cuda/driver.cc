@@ -68,7 +68,9 @@ class CudaDriver final : public gpu::Driver {
         // CUDA wants the address of each parameter.
         std::vector<void*> parameters;
         parameters.reserve(addresses.size());
-        for (void* const& address : addresses) parameters.push_back(const_cast<void**>(&address));
+        for (void* const& address : addresses) {
+          parameters.push_back(static_cast<void*>(const_cast<void**>(&address)));
+        }
         check(cudaLaunchKernel(function, grid, gpu::kBlockThreads, parameters.data(), 0,
                                stream_.get()),
               "launch a kernel");
@@ -92,9 +94,7 @@ class CudaDriver final : public gpu::Driver {
         for (const int earlier : node.after) {
           before.insert(before.end(), ends[earlier].begin(), ends[earlier].end());
         }
-        if (getenv("CHAIN") == nullptr)
-          check(
-              cudaStreamUpdateCaptureDependencies(stream_.get(), before.data(), nullptr,
+        check(cudaStreamUpdateCaptureDependencies(stream_.get(), before.data(), nullptr,
                                                   before.size(), cudaStreamSetCaptureDependencies),
               "order a graph");
         node.launch.enqueue(node.addresses);

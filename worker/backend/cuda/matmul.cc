@@ -66,7 +66,8 @@ struct Problem {
 
   template <typename T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) const {
-    check_cublas(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof(T)));
+    check_cublas(cublasLtMatmulDescSetAttribute(operation.get(), attribute,
+                                                static_cast<const void*>(&value), sizeof(T)));
   }
 
   std::vector<cublasLtMatmulHeuristicResult_t> suggestions(cublasLtHandle_t handle) const {

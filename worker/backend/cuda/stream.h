@@ -9,6 +9,9 @@
 
 namespace shoal::cuda {
 
+using gpu::DeviceMemory;
+using gpu::kDeviceAlignment;
+
 // Throws Error with the library's own words.
 void check(cudaError_t status, std::string_view doing);
 

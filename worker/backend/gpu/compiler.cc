@@ -20,11 +20,9 @@ bool only_rearranges(Op op) { return op >= Op::kStopGradient && op <= Op::kSlice
 
 class Compiler {
  public:
-  Compiler(const Program& program, const std::vector<Value>& outputs, const Residents& residents,
-           Precision precision)
+  Compiler(const Program& program, const std::vector<Value>& outputs, Precision precision)
       : program_(program),
         outputs_(outputs),
-        residents_(residents),
         precision_(precision),
         uses_(program.count_uses(outputs)),
         facts_(program.size()),
@@ -126,17 +124,9 @@ class Compiler {
   }
 
   View add_input(ValueId id) {
-    const auto resident = residents_.inputs.find(result_.inputs.size());
     View view = plan_.allocate(program_[id].dtype, program_[id].shape, Kind::kLasting);
-    if (resident != residents_.inputs.end()) move_in(view, resident->second);
-    result_.inputs.push_back(uses_[id] > 0 && resident == residents_.inputs.end() ? view.buffer
-                                                                                  : -1);
+    result_.inputs.push_back(uses_[id] > 0 ? view.buffer : -1);
     return view;
-  }
-
-  void move_in(const View& view, void* address) {
-    plan_.buffer(view).kind = Kind::kResident;
-    plan_.buffer(view).address = address;
   }
 
   void add_output(ValueId id, size_t index) {
@@ -149,9 +139,7 @@ class Compiler {
     const View view =
         is_ready ? *given : plan_.allocate(value.dtype, value.shape, Kind::kTemporary);
     if (!is_ready) plan_.add(store_loop(value, view));
-    const auto resident = residents_.outputs.find(index);
-    if (resident != residents_.outputs.end()) move_in(view, resident->second);
-    result_.outputs[index] = resident == residents_.outputs.end() ? view.buffer : -1;
+    result_.outputs[index] = view.buffer;
     values_[id] = load(view);
   }
 
@@ -322,7 +310,6 @@ class Compiler {
 
   const Program& program_;
   const std::vector<Value>& outputs_;
-  const Residents& residents_;
   Precision precision_;
   std::vector<int> uses_;
   std::vector<Facts> facts_;
@@ -333,9 +320,8 @@ class Compiler {
 
 }  // namespace
 
-Compiled compile(const Program& program, const std::vector<Value>& outputs,
-                 const Residents& residents, Precision precision) {
-  return Compiler(program, outputs, residents, precision).compile();
+Compiled compile(const Program& program, const std::vector<Value>& outputs, Precision precision) {
+  return Compiler(program, outputs, precision).compile();
 }
 
 }  // namespace shoal::gpu

@@ -4,8 +4,8 @@
 
 namespace shoal::gpu {
 
-// A plan, and the buffer that holds each input and output, row-major. It is -1 for one that
-// needs no copy, because it is resident or unread.
+// A plan, and the buffer that holds each input and output, row-major. It is -1 for an input that
+// nothing reads.
 struct Compiled {
   Plan plan;
   std::vector<int> inputs;
@@ -13,7 +13,6 @@ struct Compiled {
 };
 
 // Fuses the program into loops and products. Needs no device. Throws InputError.
-Compiled compile(const Program& program, const std::vector<Value>& outputs,
-                 const Residents& residents, Precision precision);
+Compiled compile(const Program& program, const std::vector<Value>& outputs, Precision precision);
 
 }  // namespace shoal::gpu

@@ -1,16 +1,21 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "worker/backend/device.h"
 #include "worker/backend/precision.h"
+#include "worker/program/program.h"
 
 namespace shoal::gpu {
 
 inline constexpr int kBlockThreads = 256;
+
+// Bytes that a device can reach.
+using DeviceMemory = std::shared_ptr<std::byte>;
+inline constexpr size_t kDeviceAlignment = 256;
 
 // Device code that may call everything in device_code/kernel_library.h.
 struct Kernel {

@@ -10,18 +10,10 @@ class GpuDevice final : public Device {
 
   std::string description() const override { return driver_->description(); }
 
-  std::unique_ptr<Executable> compile(const Program& program, const std::vector<Value>& outputs,
-                                      const Residents& residents) override {
-    return make_runner(driver_, gpu::compile(program, outputs, residents, precision_), options_);
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const std::vector<Value>& outputs) override {
+    return make_runner(driver_, gpu::compile(program, outputs, precision_), options_);
   }
-
-  DeviceMemory allocate(size_t bytes) override {
-    const auto held = std::make_shared<std::pair<std::shared_ptr<Driver>, DeviceMemory>>(
-        driver_, driver_->allocate(bytes));
-    return {held, held->second.get()};
-  }
-
-  void copy(void* to, const void* from, size_t bytes) override { driver_->copy(to, from, bytes); }
 
  private:
   std::shared_ptr<Driver> driver_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "worker/backend/device.h"
 #include "worker/backend/gpu/runner.h"
 
 namespace shoal::gpu {

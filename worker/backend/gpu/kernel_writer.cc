@@ -202,8 +202,11 @@ class KernelWriter {
     }
     std::string code;
     for (size_t i = 0; i < term.code.size(); ++i) {
-      code += term.code[i] == '$' ? fmt::format("t{}", term.operands[term.code[++i] - '0'])
-                                  : std::string(1, term.code[i]);
+      if (term.code[i] == '$') {
+        code += fmt::format("t{}", term.operands[term.code[++i] - '0']);
+      } else {
+        code += term.code[i];
+      }
     }
     return code;
   }

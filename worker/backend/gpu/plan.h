@@ -14,7 +14,6 @@ struct Buffer : Tenant {
     kTemporary,  // In the arena, while it is needed.
     kLasting,    // In the arena, from run to run.
     kConstant,   // Uploaded from `content`, or written once by steps that read only constants.
-    kResident,   // The caller's, at `address`.
     kStaging,    // On the host.
   };
 
@@ -22,7 +21,6 @@ struct Buffer : Tenant {
   DType dtype = DType::kFloat32;
   bool is_narrow = false;  // Its float32 elements are stored as bfloat16.
   Tensor content;
-  void* address = nullptr;
 
   size_t element_bytes() const { return is_narrow ? 2 : size_of(dtype); }
 };

@@ -165,8 +165,6 @@ class Runner final : public Executable {
         memory_[i] = driver_->allocate(buffer.bytes);
         addresses_[i] = memory_[i].get();
         driver_->copy(addresses_[i], buffer.content.bytes().data(), buffer.content.bytes().size());
-      } else if (buffer.kind == Buffer::Kind::kResident) {
-        addresses_[i] = static_cast<std::byte*>(buffer.address);
       } else {
         addresses_[i] =
             (buffer.kind == Buffer::Kind::kStaging ? staging_ : arena_).get() + buffer.place;

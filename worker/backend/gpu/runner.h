@@ -1,5 +1,6 @@
 #pragma once
 
+#include "worker/backend/executable.h"
 #include "worker/backend/gpu/compiler.h"
 
 namespace shoal::gpu {

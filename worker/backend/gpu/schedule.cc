@@ -41,7 +41,9 @@ size_t lay_out_arena(std::vector<Buffer>& buffers, std::span<const Step> steps,
   for (Buffer* buffer : used) {
     // Copies move whole chunks.
     buffer->bytes = (buffer->bytes / kDeviceAlignment + 1) * kDeviceAlignment;
-    if (buffer->kind == Buffer::Kind::kLasting || (spent += buffer->bytes) <= spare_bytes) {
+    const bool lasts = buffer->kind == Buffer::Kind::kLasting;
+    if (!lasts) spent += buffer->bytes;
+    if (lasts || spent <= spare_bytes) {
       buffer->first_step = 0;
       buffer->last_step = end;
     }

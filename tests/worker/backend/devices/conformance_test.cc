@@ -6,7 +6,6 @@
 #include "tests/support/random_program.h"
 #include "tests/worker/backend/devices/cases.h"
 #include "tests/worker/backend/devices/on_device.h"
-#include "worker/backend/device.h"
 
 namespace shoal::testing {
 namespace {
@@ -100,26 +99,6 @@ TEST_P(OnDevice, OnlyTheBytesWithinTheExtentsTravel) {
   result.assign(8, 0);
   sum->run_within({std::vector<size_t>{0, 16}, std::vector<size_t>{24}}, inputs, outputs);
   EXPECT_THAT(result, ::testing::ElementsAre(21, 21, 21, 21, 11, 11, 0, 0));
-}
-
-TEST_P(OnDevice, ResidentsStayOnTheDeviceAndOutliveIt) {
-  Context context = open();
-  const DeviceMemory weights = context.device->allocate(12);
-  const DeviceMemory product = context.device->allocate(12);
-  std::vector<float> values = {1, 2, 3};
-  context.device->copy(weights.get(), values.data(), 12);
-  Program program;
-  const Value w = program.input(DType::kFloat32, {3});
-  const Value scaled = w * program.input(DType::kFloat32, {});
-  const auto executable = context.device->compile(program, {sum_all(scaled), scaled},
-                                                  {{{0, weights.get()}}, {{1, product.get()}}});
-  const float factor = 5;
-  float total = 0;
-  executable->run(std::vector<const void*>{nullptr, &factor}, std::vector<void*>{&total, nullptr});
-  context.device->copy(values.data(), product.get(), 12);
-  context = {};
-  EXPECT_EQ(total, 30);
-  EXPECT_THAT(values, ::testing::ElementsAre(5, 10, 15));
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, OnDevice, ::testing::Values("Simulated", "Cuda"),

@@ -12,6 +12,8 @@
 namespace shoal::testing {
 namespace {
 
+using gpu::DeviceMemory;
+using gpu::kDeviceAlignment;
 using Addresses = std::span<void* const>;
 using Grid = void (*)(void* const* addresses, unsigned across, unsigned down);
 
@@ -97,6 +99,7 @@ class HostDriver final : public gpu::Driver {
         "' -std=c++20 -w -I. -shared -fPIC -fsanitize=alignment -fsanitize-undefined-trap-on-error "
         "-o kernels.so kernels.cc",
         folder.path().string());
+    // NOLINTNEXTLINE(bugprone-command-processor): all of the command is ours.
     if (std::system(command.c_str()) != 0) throw Error("cannot compile:\n{}", source);
     void* library = ::dlopen((folder / "kernels.so").c_str(), RTLD_NOW);
     if (library == nullptr) throw Error("{}", ::dlerror());

@@ -17,7 +17,7 @@ std::vector<std::string> kernels_of_every_case(Precision precision) {
   for (const Case& each : conformance_cases()) {
     Trial trial;
     each.build(trial);
-    gpu::Plan plan = gpu::compile(trial.program, trial.outputs, {}, precision).plan;
+    gpu::Plan plan = gpu::compile(trial.program, trial.outputs, precision).plan;
     gpu::write_kernels(plan);
     for (const gpu::Step& step : plan.steps) {
       if (const auto* kernel = std::get_if<gpu::Kernel>(&step.work)) {
