@@ -15,21 +15,25 @@ namespace {
 
 constexpr int64_t kMaxReportedRows = int64_t{1} << 40;
 constexpr double kMaxFactor = 1e38;
-constexpr uint64_t kMaxEncodedCount = uint64_t{1} << 38;
 
-std::vector<Slice> slices_of(std::span<const Part> parts, std::span<const net::Frame> data) {
+std::vector<Slice> slices_of(const Store& store, std::span<const Part> parts,
+                             std::span<const net::Frame> data) {
   std::vector<PartFrames> frames = split_parts(parts, data);
   std::vector<Slice> slices;
   slices.reserve(parts.size());
   for (size_t i = 0; i < parts.size(); ++i) {
     auto& [keys, offsets, weights, values] = frames[i];
+    const Selection selection{parts[i].parameter, keys, parts[i].buffer, offsets, weights};
     if (const uint64_t count = parts[i].encoded_count; count > 0) {
-      if (count > kMaxEncodedCount) throw PeerError("a gradient cannot have {} values", count);
+      // Before any memory is taken on the word of a header.
+      store.check(selection);
+      if (count != store.value_count(selection))
+        throw PeerError("a gradient cannot have {} values", count);
       const auto [frame, decoded] = net::Frame::allocate<float>(count);
       decode_values(values, decoded);
       values = frame;
     }
-    slices.push_back({{parts[i].parameter, keys, parts[i].buffer, offsets, weights}, values});
+    slices.push_back({selection, values});
   }
   return slices;
 }
@@ -64,7 +68,7 @@ void Executor::check(Staged& staged) const {
   const Message& request = staged.request;
   if (const auto* push = std::get_if<Push>(&request.body)) check_push(*push, staged);
   if (const auto* assign = std::get_if<Assign>(&request.body)) {
-    staged.slices = slices_of(assign->parts, request.data);
+    staged.slices = slices_of(store_, assign->parts, request.data);
     for (size_t i = 0; i < staged.slices.size(); ++i) {
       store_.layout().config(assign->parts[i].parameter);
       if (!assign->parts[i].keeps_values) store_.check_assignment(staged.slices[i]);
@@ -79,7 +83,7 @@ void Executor::check_push(const Push& push, Staged& staged) const {
   if (!(push.clip_norm >= 0 && push.clip_norm <= kMaxFactor)) {
     throw InputError("cannot clip to a norm of {}", push.clip_norm);
   }
-  staged.slices = slices_of(push.parts, staged.request.data);
+  staged.slices = slices_of(store_, push.parts, staged.request.data);
   std::set<int> seen;
   for (size_t i = 0; i < push.parts.size(); ++i) {
     const Part& part = push.parts[i];

@@ -66,6 +66,8 @@ class Store {
   void check(const Selection& selection) const;
   void check_gradient(const Slice& gradient) const;
   void check_assignment(const Slice& assignment) const;
+  // The floats that go with a selection that has been checked.
+  size_t value_count(const Selection& selection) const;
 
   // A change goes: begin; while it needs a tally, every server's `tally` to every server's
   // `settle`; then commit or cancel. Until then the store is as it was and may be read and pinned,
@@ -98,7 +100,6 @@ class Store {
 
  private:
   Parameter& at(int parameter) const;
-  size_t value_count(const Selection& selection) const;
   void check_values(const Slice& slice) const;
   void check_shard(int shard) const;
   void require_memory(const ParameterConfig& config, int64_t wanted);
