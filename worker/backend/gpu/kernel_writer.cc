@@ -149,13 +149,14 @@ class KernelWriter {
     const auto is_large = [](int64_t count) {
       return count > std::numeric_limits<int32_t>::max() / 2;
     };
-    return is_large(element_count(loop_.shape)) || std::ranges::any_of(views_, [&](auto& view) {
-             int64_t reach = std::abs(view.offset);
-             for (int64_t axis = 0; axis < view.rank(); ++axis) {
-               reach += std::abs(view.strides[axis]) * view.shape[axis];
-             }
-             return is_large(reach);
-           });
+    if (is_large(element_count(loop_.shape))) return true;
+    return std::ranges::any_of(views_, [&](auto& view) {
+      int64_t reach = std::abs(view.offset);
+      for (int64_t axis = 0; axis < view.rank(); ++axis) {
+        reach += std::abs(view.strides[axis]) * view.shape[axis];
+      }
+      return is_large(reach);
+    });
   }
 
   void write_coordinates(std::string_view counter, bool reduced) {
