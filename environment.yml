@@ -10,6 +10,10 @@ dependencies:
   - ccache
   - mold
   - pkg-config
+  # packages
+  - patchelf
+  - scikit-build-core
+  - wheel
   # transport
   - zeromq=4.3.5
   - cppzmq=4.11
@@ -27,6 +31,7 @@ dependencies:
   - onnxruntime-cpp  # for its header
   # data
   - libarrow=25
+  - libparquet=25
   - libzip
   - xxhash
   # serving
@@ -49,6 +54,7 @@ dependencies:
   - psutil
   - onnxruntime
   - safetensors
+  - pyarrow-core=25
   - gtest
   - gmock
   - clang-tools=22
@@ -57,3 +63,4 @@ dependencies:
   - mypy
   - pip:
       - onnx==1.22.*  # for its test suite
+      - tensorboard  # reads the event files in tests

@@ -34,10 +34,28 @@ struct StepProgress {
   double loss = 0;      // Its mean.
 };
 
+// How the scores of one output with yes-or-no labels rank the rows, and how true they are.
+struct ScoreCurves {
+  struct RocPoint {
+    double false_positive_rate;
+    double true_positive_rate;
+  };
+  // Rows with neighbouring scores.
+  struct CalibrationBin {
+    double predicted;  // Their mean probability.
+    double observed;   // Their mean label.
+    double weight;     // How many they are, by their sample weights.
+  };
+  std::vector<RocPoint> roc;  // From (0, 0) to (1, 1), in at most a few hundred points.
+  std::vector<CalibrationBin> calibration;
+};
+
 struct Evaluation {
   int64_t step = 0;
   int64_t samples = 0;
-  std::map<std::string, double> metrics;  // "loss", and "auc", "accuracy" or "rmse".
+  // "loss", and "auc", "accuracy" or "rmse". With several losses, "loss" and each "NAME/METRIC".
+  std::map<std::string, double> metrics;
+  std::map<std::string, ScoreCurves> curves;  // By the loss's name, which is empty for an only one.
 };
 
 // Waits until every worker has called it, and returns their bytes by rank.

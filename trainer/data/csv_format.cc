@@ -172,7 +172,7 @@ class CsvScanner final : public Scanner {
       }
     }
     layout_.field_count = static_cast<int32_t>(names.size());
-    for (const auto& column : request.columns) {
+    for (const auto& column : request.wanted_among(names)) {
       const size_t position = ColumnRequest::find(column, names, path, hint);
       layout_.columns.push_back({column.name, static_cast<int32_t>(position)});
     }

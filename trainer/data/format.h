@@ -8,28 +8,13 @@
 
 #include "common/file.h"
 #include "common/npz/array_header.h"
+#include "trainer/data/column_request.h"
 #include "worker/features/column.h"
 
 namespace shoal::data {
 
 // What a kind of data file implements. To add a kind, derive from Format and Scanner and name it
 // in format.cc; the pre-pass, the order and the readers know no formats.
-
-// The columns to read from each file.
-struct ColumnRequest {
-  struct Wanted {
-    std::string name;
-    std::string purpose;  // Such as "input 'ids'", for the message when it is absent.
-  };
-  std::vector<Wanted> columns;              // Each once.
-  std::vector<std::string> names;           // Stand in for a header, unless empty.
-  std::vector<std::string> optional_names;  // A file with no header may lack all of these.
-
-  void add(const std::string& name, const std::string& purpose);
-  // Throws InputError unless the column is among `present` exactly once.
-  static size_t find(const Wanted& column, const std::vector<std::string>& present,
-                     const Path& path, std::string_view hint = {});
-};
 
 // How the wanted columns lie in a row. Rows of files with equal layouts are decoded together.
 struct Layout {
