@@ -25,6 +25,8 @@ struct Layout {
     DType dtype = DType::kFloat32;
     int64_t item_bytes = 0;
     Shape row_shape;
+    bool is_list = false;
+    std::string key;  // As the file spells the name, where each row repeats it.
 
     int64_t row_bytes() const { return element_count(row_shape) * item_bytes; }
     bool operator==(const Entry&) const = default;
