@@ -4,7 +4,9 @@
 #include <cstdint>
 
 #include "launch/job/checked_at.h"
+#include "launch/job/data_settings.h"
 #include "launch/job/document.h"
+#include "launch/job/folders.h"
 #include "launch/job/parameter_settings.h"
 
 namespace shoal::launch {
@@ -21,39 +23,6 @@ constexpr int kMaxThreads = 1024;
 constexpr int kMaxIncrements = 100;
 constexpr int kMaxTimeoutSeconds = 1'000'000;
 
-// The last part keeps its name even if it is a link, because its extension tells the format.
-Path resolve(const Path& folder, const Path& path) {
-  Path joined = folder / path;
-  const Path name = joined.filename();
-  const bool named = !name.empty() && name != "." && name != "..";
-  std::error_code error;
-  Path resolved = std::filesystem::weakly_canonical(named ? joined.parent_path() : joined, error);
-  if (error) return joined;
-  if (named) return resolved / name;
-  return resolved.has_filename() ? resolved : resolved.parent_path();
-}
-
-// What relative paths start from.
-struct Folders {
-  Path job;
-  Path current;
-
-  Path path(const Value& value) const {
-    return resolve(value.setting > 0 ? current : job, value.non_empty_text());
-  }
-  std::vector<Path> paths(const Value& value) const {
-    std::vector<Path> result;
-    for (const Value& item : value.one_or_more()) result.push_back(path(item));
-    return result;
-  }
-};
-
-std::vector<std::string> texts(const Value& value) {
-  std::vector<std::string> result;
-  for (const Value& item : value.one_or_more()) result.push_back(item.text());
-  return result;
-}
-
 ModelConfig read_model(const Value& table, const Folders& folders) {
   table.expect_keys({"path", "output", "signature", "input_shapes"});
   ModelConfig model{.path = folders.path(table.require("path"))};
@@ -66,57 +35,6 @@ ModelConfig read_model(const Value& table, const Folders& folders) {
     }
   }
   return model;
-}
-
-FeatureSpec read_feature(const Value& table) {
-  table.expect_keys({"columns", "transform", "missing", "clip", "namespace", "split", "length",
-                     "factor", "boundaries", "buckets"});
-  FeatureSpec spec;
-  if (const Value* value = table.find("columns")) spec.columns = texts(*value);
-  if (const Value* value = table.find("transform")) {
-    const std::string& name = value->text();
-    spec.transform = checked_at(*value, [&] { return parse_transform(name); });
-  }
-  if (const Value* value = table.find("missing")) spec.missing = value->finite_number();
-  if (const Value* value = table.find("clip")) {
-    const std::vector<double> ends = value->numbers();
-    if (ends.size() != 2) value->fail("must be two numbers, such as [0, inf]");
-    spec.clip = {ends[0], ends[1]};
-  }
-  if (const Value* value = table.find("namespace")) spec.name_space = value->text();
-  if (const Value* value = table.find("split")) spec.split = value->text();
-  if (const Value* value = table.find("length")) spec.length = value->integer(1);
-  if (const Value* value = table.find("factor")) spec.factor = value->finite_number();
-  if (const Value* value = table.find("boundaries")) spec.boundaries = value->numbers();
-  if (const Value* value = table.find("buckets")) spec.buckets = value->integer(1);
-  checked_at(table, [&] { check_feature_spec(table.name, spec); });
-  return spec;
-}
-
-std::string label_text(const Value& value) {
-  if (value.type == Type::kText || !value.text_value.empty()) return value.text_value;
-  if (value.type == Type::kFlag) return fmt::to_string(value.flag());
-  if (value.type == Type::kInteger) return fmt::to_string(value.integer_value);
-  if (value.type == Type::kNumber) return fmt::to_string(value.finite_number());
-  value.fail_expecting("text or a number");
-}
-
-DataConfig read_data(const Value& table, const Folders& folders) {
-  table.expect_keys(
-      {"train", "eval", "holdout", "label", "positive", "shuffle", "follow", "names", "inputs"});
-  DataConfig data{.train = folders.paths(table.require("train"))};
-  if (const Value* value = table.find("eval")) data.eval = folders.paths(*value);
-  if (const Value* value = table.find("holdout")) data.holdout = value->finite_number();
-  if (const Value* value = table.find("label")) data.label = value->non_empty_text();
-  if (const Value* value = table.find("positive")) data.positive = label_text(*value);
-  if (const Value* value = table.find("shuffle")) data.shuffle = value->flag();
-  if (const Value* value = table.find("follow")) data.follow = value->flag();
-  if (const Value* value = table.find("names")) data.names = texts(*value);
-  if (const Value* inputs = table.find("inputs")) {
-    for (const Value& input : inputs->table()) data.inputs[input.name] = read_feature(input);
-  }
-  checked_at(table, [&] { check_data_config(data); });
-  return data;
 }
 
 void read_batching(const Value& table, TrainConfig& train) {
@@ -339,7 +257,7 @@ JobSource read_job_source(const std::string& path, std::vector<Setting> settings
 Job parse_job(const JobSource& source) {
   const Value top = parse_document(source);
   top.expect_keys({"model", "data", "train", "parameters", "cluster", "output"});
-  Job job{.path = resolve(source.current_folder, source.path)};
+  Job job{.path = resolve_path(source.current_folder, source.path)};
   const Folders folders{.job = job.path.parent_path(), .current = source.current_folder};
   // An absent table reads as an empty one, so the message names the key that is needed.
   const auto section = [&](const std::string& name) {
@@ -358,7 +276,7 @@ Job parse_job(const JobSource& source) {
   job.output.dir = folders.job / "runs" / job.path.stem();
   if (job.data.follow) adapt_to_following(data.require("follow"), job);
   read_output(section("output"), folders, job.output);
-  if (!source.warm_start.empty()) job.warm_start = resolve(folders.current, source.warm_start);
+  if (!source.warm_start.empty()) job.warm_start = resolve_path(folders.current, source.warm_start);
   return job;
 }
 

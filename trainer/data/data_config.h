@@ -21,6 +21,7 @@ struct DataConfig {
   bool follow = false;             // `train` grows, and each of its files is trained on once.
   std::vector<std::string> names;  // The columns of files with no header. May hold ranges.
   FeatureSpecs inputs;
+  int64_t max_bad_rows = 0;  // Of `train` and `eval` together, to leave out.
 };
 
 // Throws InputError, naming the key, for settings that are wrong whatever the model and the files

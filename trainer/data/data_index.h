@@ -42,6 +42,7 @@ struct DataIndex {
   Recipe recipe;
   int64_t train_rows = 0;
   int64_t eval_rows = 0;
+  int64_t bad_rows = 0;
   int64_t window_rows = 0;
   uint64_t offsets_bytes = 0;
   uint64_t spool_bytes = 0;

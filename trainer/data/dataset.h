@@ -47,6 +47,7 @@ class Dataset {
   // Each with its size.
   std::vector<std::pair<Path, uint64_t>> train_files() const;
   int64_t eval_rows() const;  // 0 with neither `eval` nor `holdout`.
+  int64_t bad_rows() const;   // Left out under data.max_bad_rows; in neither count above.
   // Of the files' content, the settings and the seed, but not of paths or times.
   const std::string& fingerprint() const;
 
