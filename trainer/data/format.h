@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/npz/array_header.h"
 #include "trainer/data/column_request.h"
+#include "trainer/data/csv_layout.h"
 #include "worker/features/column.h"
 
 namespace shoal::data {
@@ -35,6 +36,7 @@ struct Layout {
   char delimiter = 0;
   int32_t field_count = 0;
   std::vector<Entry> columns;
+  CsvLayout csv;
 
   bool operator==(const Layout&) const = default;
 };
