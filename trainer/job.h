@@ -22,18 +22,41 @@ namespace shoal {
 
 struct ModelConfig {
   Path path;
-  std::string output;  // Empty: the graph's only output.
   std::string signature;
   std::map<std::string, Shape> input_shapes;
 };
 
 enum class Loss { kBinaryCrossEntropy, kCrossEntropy, kMse, kMae, kHuber, kGraph };
 
+// One term of what training minimizes.
+struct LossConfig {
+  std::string name;    // Precedes its metrics. Empty for a job's only loss.
+  std::string output;  // Empty: the graph's only output.
+  Loss loss = Loss::kBinaryCrossEntropy;
+  double weight = 1;
+  // These three are as in LabelSpec. Loss::kGraph has no label.
+  std::optional<std::string> label;
+  std::optional<std::string> positive;
+  std::vector<std::string> classes;
+  std::optional<std::string> weight_column;
+};
+
+// The key of one of a loss's metrics.
+inline std::string metric_name(const std::string& loss, std::string_view metric) {
+  return fmt::format("{}{}{}", loss, loss.empty() ? "" : "/", metric);
+}
+
+struct EarlyStopping {
+  std::string metric = "loss";  // A key of Evaluation::metrics.
+  int64_t patience = 3;         // Evaluations in a row without a gain that end the job.
+  double min_delta = 0;         // A smaller gain is none.
+};
+
 // Where dense parameters are kept and updated. Tables are always on the servers.
 enum class Sync { kServers, kAllreduce };
 
 struct TrainConfig {
-  Loss loss = Loss::kBinaryCrossEntropy;
+  std::vector<LossConfig> losses;  // At least one.
   OptimizerConfig optimizer;
   RateSchedule schedule;              // Of every optimizer. Its `total_steps` is not known yet.
   int64_t batch_size = 256;           // Of the whole cluster.
@@ -47,6 +70,7 @@ struct TrainConfig {
   Precision precision = Precision::kFloat32;
   // Steps between evaluations. Unset: after each epoch. The last step is always evaluated.
   std::optional<int64_t> eval_every;
+  std::optional<EarlyStopping> early_stopping;
   bool skip_non_finite = false;  // on_non_finite = "skip" rather than "stop".
   std::optional<double> clip_norm;
   ps::Consistency consistency;

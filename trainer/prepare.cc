@@ -9,7 +9,6 @@
 #include "trainer/lite_source.h"
 #include "trainer/model/exporter_marks.h"
 #include "trainer/model/id_flow.h"
-#include "trainer/model/losses.h"
 #include "trainer/setup.h"
 #include "trainer/train.h"
 #include "trainer/warm_start.h"
@@ -48,21 +47,20 @@ void remove_leftovers(const RunFiles& run) {
 }
 
 // The label's shape follows from the output's, which may follow from the data's.
-std::vector<ModelInput> with_known_dimensions(DataRequest request, const Path& cache) {
+std::vector<ModelInput> with_known_dimensions(const DataRequest& request, const Path& cache) {
   const auto is_known = [](const ModelInput& input) {
     return std::ranges::count(input.shape, -1) == 0;
   };
   if (std::ranges::all_of(request.inputs, is_known)) return request.inputs;
-  request.config.label.reset();
-  request.config.positive.reset();
   prepare_dataset(request, cache, IfChanged::kRebuild, {});
   std::vector<ModelInput> inputs = fitted_inputs(Dataset::open(cache).recipe());
   std::filesystem::remove_all(cache);
   return inputs;
 }
 
-bool have_rows(const std::vector<Path>& files, const DataConfig& data) {
-  return !data.label || PredictReader(files, Recipe({}, {}, data.names), {*data.label}, {}).read(1);
+bool have_rows(const std::vector<Path>& files, const Job& job) {
+  const std::optional<std::string>& label = job.train.losses[0].label;
+  return !label || PredictReader(files, Recipe({}, {}, job.data.names), {*label}, {}).read(1);
 }
 
 // The recipe is fitted to these.
@@ -71,7 +69,7 @@ std::vector<Path> first_files(const Job& job, const Log& log) {
   const auto late = std::chrono::steady_clock::now() + 2 * Arrivals::kSettlingTime;
   for (bool has_said = false;; std::this_thread::sleep_for(Arrivals::kPollInterval)) {
     std::vector<Path> files = arrivals.paths_of(arrivals.poll());
-    if (!files.empty() && have_rows(files, job.data)) return files;
+    if (!files.empty() && have_rows(files, job)) return files;
     if (std::chrono::steady_clock::now() > late && !std::exchange(has_said, true)) {
       log.info("waiting for the first file in {}", job.data.train[0].string());
     }
@@ -107,8 +105,9 @@ void warn_of_split_namespaces(const Graph& graph, const Recipe& recipe, const Lo
   }
 }
 
-void warn_of_probabilities(const Graph& graph, Loss loss, const Log& log) {
-  std::string name = graph.outputs[0].name;
+void warn_of_probabilities(const Graph& graph, const LossPlan& plan, const Log& log) {
+  const Loss loss = plan.loss;
+  std::string name = plan.output;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (node->outputs[0] != name) continue;
     if ((loss == Loss::kBinaryCrossEntropy && node->op == "Sigmoid") ||
@@ -130,7 +129,8 @@ void report(const Job& job, const Graph& file, const TrainingModel& model, const
   for (const ParameterPlan& plan : model.tensors) log.info("  {}", plan.describe());
   if (const auto warning = lossy_export_warning(file)) log.warn("{}", *warning);
   warn_of_split_namespaces(file, dataset.recipe(), log);
-  warn_of_probabilities(model.training, model.loss, log);
+  for (const LossPlan& plan : model.objective.losses)
+    warn_of_probabilities(model.training, plan, log);
   if (model.probe.mixing.node && job.cluster.workers > 1 && !job.train.group_size) {
     log.warn(
         "{} mixes rows and sees one worker's slice of each batch, so the result depends on "
@@ -152,7 +152,7 @@ bool prepare_run(const Job& job, bool resume, const Log& log) {
 
   // Everything about the model is checked before the long pass over the data.
   Graph file = read_job_model(job);
-  const Graph trained = select_trained_output(file, job.model);
+  const Graph trained = select_trained_outputs(file, job.train);
   DataRequest request{.config = job.data, .inputs = model_inputs(file), .seed = job.train.seed};
   // An input that only other outputs read needs no column, unless the job describes it.
   std::erase_if(request.inputs, [&](const ModelInput& input) {
@@ -167,7 +167,7 @@ bool prepare_run(const Job& job, bool resume, const Log& log) {
                                 ? fitted_inputs(Dataset::open(run.data_cache()).recipe())
                                 : with_known_dimensions(request, run.folder / "data-index.shapes"),
                             job);
-  request.labels = label_type(job.train.loss, trained, model.probe);
+  request.labels = model.objective.labels;
   std::optional<WarmStart> warm_start;
   if (job.warm_start && !goes_on) warm_start.emplace(*job.warm_start, file, model);
 
@@ -179,7 +179,7 @@ bool prepare_run(const Job& job, bool resume, const Log& log) {
     warm_start->write(run, fitted, log);
     apply_kept_tensors(run, file);
   }
-  const StartingPoint start = find_starting_point(run, model, fitted);
+  const StartingPoint start = find_starting_point(job, model, fitted);
   apply_kept_recipe(run);
   keep_lite_source(run, job.model.path);
   write_run_graph(run, file, model, Dataset::open(run.data_cache()).recipe());

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ps/checkpoint/checkpoint.h"
+#include "trainer/best_checkpoint.h"
 #include "worker/export/onnx.h"
 #include "worker/graph/dynamic_table.h"
 #include "worker/graph/passes.h"
@@ -49,9 +50,7 @@ Graph load_checkpoint(const RunFiles& run, const Path& folder) {
 }
 
 Graph load_run(const RunFiles& run) {
-  if (const auto latest = ps::latest_checkpoint(run.checkpoints())) {
-    return load_checkpoint(run, *latest);
-  }
+  if (const auto chosen = chosen_checkpoint(run)) return load_checkpoint(run, *chosen);
   if (std::filesystem::exists(run.model())) return import_checked(run.model());
   throw InputError("{} is not a model or a run: it has no checkpoint and no model.onnx",
                    run.folder.string());

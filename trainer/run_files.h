@@ -45,7 +45,7 @@ bool has_run_graph(const RunFiles& run);
 // Whether it is a file or a framework's folder, and so neither a run nor a checkpoint.
 bool is_in_model_format(const Path& path);
 
-// A model in any format, a checkpoint in a run folder, for a run folder its latest checkpoint, or
+// A model in any format, a checkpoint in a run folder, for a run folder its chosen checkpoint, or
 // for a folder of numbered versions the highest. Weights are read when needed. Throws InputError.
 Graph load_model(const Path& path, const ImportOptions& options = {});
 // A model in any format, or a safetensors file as a graph without nodes. Throws InputError.

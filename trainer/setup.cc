@@ -36,7 +36,10 @@ void require_noted_model(const Job& job) {
 
 Graph read_job_model(const Job& job) {
   ImportOptions options{.signature = job.model.signature, .input_shapes = job.model.input_shapes};
-  if (!job.model.output.empty()) options.fetch = {job.model.output};
+  for (const LossConfig& loss : job.train.losses) {
+    if (loss.output.empty() || std::ranges::count(options.fetch, loss.output) > 0) continue;
+    options.fetch.push_back(loss.output);
+  }
   Graph graph = load_model(job.model.path, options);
   require_supported_ops(graph);
   apply_kept_tensors({job.output.dir}, graph);
@@ -59,8 +62,9 @@ std::vector<ModelInput> fitted_inputs(const Recipe& recipe) {
   return inputs;
 }
 
-StartingPoint find_starting_point(const RunFiles& run, const TrainingModel& model,
+StartingPoint find_starting_point(const Job& job, const TrainingModel& model,
                                   const Dataset& dataset) {
+  const RunFiles run{job.output.dir};
   std::optional<Path> latest = ps::latest_checkpoint(run.checkpoints());
   if (!latest) latest = warm_checkpoint(run);
   StartingPoint start{latest, {.data_fingerprint = dataset.fingerprint()}, model.configs};
@@ -75,6 +79,12 @@ StartingPoint find_starting_point(const RunFiles& run, const TrainingModel& mode
         "cannot resume from {}: the data, the [data] settings or the seed have changed",
         latest->string());
   }
+  const std::optional<EarlyStopping>& rule = job.train.early_stopping;
+  BestSoFar& best = start.progress.best;
+  const bool goes_on_judging = rule && rule->metric == best.metric &&
+                               best.metrics.contains(best.metric) &&
+                               ps::checkpoint_at(run.checkpoints(), best.step);
+  if (!goes_on_judging) best = {};
   for (size_t i = 0; i < model.configs.size(); ++i) {
     const int saved = checkpoint.find(model.configs[i].name);
     start.configs[i] = checkpoint.manifest().parameters[saved];

@@ -37,7 +37,7 @@ struct StartingPoint {
 
 // The run's latest checkpoint, or else that of its warm start, after checking that it belongs to
 // this model and data. `ps::latest_whole_checkpoint` must have set damaged ones aside.
-StartingPoint find_starting_point(const RunFiles& run, const TrainingModel& model,
+StartingPoint find_starting_point(const Job& job, const TrainingModel& model,
                                   const Dataset& dataset);
 
 }  // namespace shoal

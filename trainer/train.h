@@ -56,6 +56,7 @@ struct Evaluation {
   // "loss", and "auc", "accuracy" or "rmse". With several losses, "loss" and each "NAME/METRIC".
   std::map<std::string, double> metrics;
   std::map<std::string, ScoreCurves> curves;  // By the loss's name, which is empty for an only one.
+  bool is_best = false;                       // With early stopping: of the evaluations so far.
 };
 
 // Waits until every worker has called it, and returns their bytes by rank.

@@ -1,8 +1,8 @@
 #include "trainer/warm_source.h"
 
 #include "common/error.h"
+#include "trainer/best_checkpoint.h"
 #include "trainer/model/exporter_marks.h"
-#include "trainer/run_files.h"
 #include "worker/graph/dynamic_table.h"
 #include "worker/import/v1_parameters.h"
 
@@ -99,7 +99,8 @@ WarmSource WarmSource::open(const Path& path) {
   if (!ps::latest_checkpoint(run.checkpoints()) && std::filesystem::exists(run.model())) {
     return open_weights_file(run.model());
   }
-  return open_checkpoint(ps::find_checkpoint(path));
+  const std::optional<Path> best = best_checkpoint(run);
+  return open_checkpoint(best ? *best : ps::find_checkpoint(path));
 }
 
 void WarmSource::assume_shape(const std::string& tensor, const Shape& shape) {

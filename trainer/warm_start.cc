@@ -74,7 +74,7 @@ Recipe keep_fitted(const Recipe& fresh, const WarmSource& source, const Log& log
     if (old != replaced.end()) feature.vocabulary = old->second;
   }
   log.info("  inputs that keep their fitted transforms: {}", some_of(kept));
-  return {std::move(features), fresh.label(), fresh.names()};
+  return {std::move(features), fresh.labels(), fresh.names()};
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "ps/checkpoint/folder.h"
 #include "trainer/loop/allreduce_loop.h"
 #include "trainer/loop/evaluator.h"
 #include "trainer/loop/follower.h"
@@ -51,7 +52,12 @@ class Worker {
 
  private:
   ps::TermEnd run_steps() {
-    if (!state_.options.term.is_first) make_up_for_interruption();
+    if (!state_.options.term.is_first) {
+      make_up_for_interruption();
+    } else if (state_.progress.step > 0 &&
+               state_.progress.step == state_.progress.best.judged_step) {
+      evaluate();  // Resuming has dropped its line, and it may be the best.
+    }
     const bool is_finished = state_.job.data.follow ? follow_data() : run_schedule();
     if (!is_finished && !agree_to_stop()) {
       saver_.finish();
@@ -59,10 +65,46 @@ class Worker {
       return ps::TermEnd::kPaused;
     }
     if (state_.is_chief()) clock_.report(state_.options.log);
-    save_last();
-    if (is_finished) evaluate();
+    finish_steps(is_finished);
     client_.leave();
     return is_finished ? ps::TermEnd::kFinished : ps::TermEnd::kStopped;
+  }
+
+  void finish_steps(bool is_finished) {
+    recorder_.close();
+    if (is_finished && stops_early()) evaluate();
+    save_last();
+    if (!is_finished) return;
+    if (!stops_early()) return evaluate();
+    if (state_.is_chief()) announce_best();
+  }
+
+  bool stops_early() const { return state_.job.train.early_stopping.has_value(); }
+  bool has_run_out_of_patience() const {
+    const std::optional<EarlyStopping>& rule = state_.job.train.early_stopping;
+    return rule && state_.progress.best.ends_job(*rule);
+  }
+
+  void announce_best() const {
+    const BestSoFar& best = state_.progress.best;
+    const WorkerOptions& options = state_.options;
+    if (has_run_out_of_patience()) {
+      options.log.info("stopped early, at step {}: {} has not improved in {} evaluation{}",
+                       state_.progress.step, best.metric, best.misses, best.misses == 1 ? "" : "s");
+    }
+    if (best.step == 0 || best.step == state_.progress.step) return;
+    options.log.info("the model is that of step {}, which had the best {}", best.step, best.metric);
+    // The job's result is the last evaluation that it hears of.
+    if (options.on_evaluation)
+      options.on_evaluation(
+          {.step = best.step, .samples = best.samples, .metrics = best.metrics, .is_best = true});
+  }
+
+  // With early stopping, a checkpoint holds the verdict on its own step.
+  void save_and_evaluate(bool saves, bool evaluates) {
+    if (evaluates && stops_early()) evaluate();
+    if (saves && state_.is_chief() && !saver_.has_current_step()) saver_.start(*loop_);
+    if (evaluates && !stops_early()) evaluate();
   }
 
   bool agree_to_stop() {
@@ -80,24 +122,23 @@ class Worker {
     const int64_t step = state_.progress.step;
     if (step == 0 || step == state_.schedule.total_steps() || state_.start.early_slices > 0) return;
     const int64_t every = job.output.checkpoint_every.value_or(INT64_MAX);
-    if (state_.is_chief() && step / every > state_.start.saved_step / every) saver_.start(*loop_);
-    if (job.train.eval_every ? step % *job.train.eval_every == 0 : state_.progress.row == 0) {
-      evaluate();
-    }
+    save_and_evaluate(
+        step / every > state_.start.saved_step / every,
+        job.train.eval_every ? step % *job.train.eval_every == 0 : state_.progress.row == 0);
   }
 
   // Returns whether it got to the end, rather than being stopped.
   bool run_schedule() {
     const int64_t& step = state_.progress.step;
     const int64_t last_step = state_.schedule.total_steps();
-    for (;;) {
+    while (!has_run_out_of_patience()) {
       const int64_t evaluation = next_evaluation();
       const int64_t checkpoint = next_multiple(state_.job.output.checkpoint_every);
       const StepLoop::End end = loop_->train_until(std::min(evaluation, checkpoint));
       if (end == StepLoop::End::kStopped || step == last_step) return step == last_step;
-      if (step == checkpoint && state_.is_chief()) saver_.start(*loop_);
-      if (step == evaluation) evaluate();
+      save_and_evaluate(step == checkpoint, step == evaluation);
     }
+    return true;
   }
 
   // Only train.steps finishes such a job.
@@ -108,11 +149,12 @@ class Worker {
       if (step >= state_.job.train.steps.value_or(INT64_MAX)) return true;
       publisher_.publish(*loop_);
       const auto is_due = [&](int64_t every) { return step > first && step % every == 0; };
-      if (state_.is_chief() && is_due(*state_.job.output.checkpoint_every)) saver_.start(*loop_);
-      if (is_due(state_.job.train.eval_every.value_or(1))) evaluate();
+      save_and_evaluate(is_due(*state_.job.output.checkpoint_every),
+                        is_due(state_.job.train.eval_every.value_or(1)));
       try {
         if (!follower.next(loop_->feed(), [&] { saver_.poll(); })) break;
       } catch (const InputError&) {
+        recorder_.close();
         save_last();
         throw;
       }
@@ -121,11 +163,12 @@ class Worker {
   }
 
   void save_last() {
-    recorder_.close();
     if (state_.progress.step == state_.start.saved_step || !state_.is_chief()) return;
     const Timeline::Span span(state_.options.timeline, "save");
-    saver_.start(*loop_);
-    state_.options.log.info("saved {}", saver_.finish().value().string());
+    if (!saver_.has_current_step()) saver_.start(*loop_);
+    saver_.finish();
+    const Path saved = ps::checkpoint_at(state_.run.checkpoints(), state_.progress.step).value();
+    state_.options.log.info("saved {}", saved.string());
   }
 
   void join() {
@@ -179,12 +222,28 @@ class Worker {
 
   void evaluate() {
     if (state_.dataset.eval_rows() == 0) return;
+    if (stops_early() && evaluated_step_ == state_.progress.step) return;
+    evaluated_step_ = state_.progress.step;
     const Timeline::Span span(state_.options.timeline, "evaluate");
     const auto started = MetricsFile::Clock::now();
     if (!evaluator_) evaluator_.emplace(state_, client_, loop_->kept_parameters());
-    const Evaluation result = evaluator_->run();
-    recorder_.add(result, MetricsFile::Clock::now() - started);
+    Evaluation result = evaluator_->run();
+    const auto took = MetricsFile::Clock::now() - started;
+    if (const auto& rule = state_.job.train.early_stopping) result.is_best = judge(*rule, result);
+    recorder_.add(result, took);
     meter_.restart();
+  }
+
+  // Every worker comes to the same verdict. Worker 0 keeps it for those that may follow.
+  bool judge(const EarlyStopping& rule, const Evaluation& result) {
+    BestSoFar& best = state_.progress.best;
+    const int64_t earlier_best = best.step;
+    const bool is_best = best.judge(rule, result.step, result.samples, result.metrics);
+    if (!state_.is_chief()) return is_best;
+    if (best.step != earlier_best) saver_.save_best(*loop_, earlier_best);
+    write_position(state_.run, state_.options.term, state_.start, state_.progress,
+                   state_.dataset.train_rows());
+    return is_best;
   }
 
   WorkerState state_;
@@ -196,6 +255,7 @@ class Worker {
   Meter meter_;
   StepClock clock_;
   std::optional<Evaluator> evaluator_;
+  std::optional<int64_t> evaluated_step_;
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ Recipe recipe_for(const Graph& graph) {
     features.push_back(found != stored.features().end() ? *found
                                                         : Recipe::plan({input}).features()[0]);
   }
-  return {std::move(features), stored.label(), stored.names()};
+  return {std::move(features), stored.labels(), stored.names()};
 }
 
 // Symbolic dimensions count as 1.

@@ -11,9 +11,25 @@ std::vector<std::string> texts(const Value& value) {
   return result;
 }
 
+Cross read_cross(const Value& list) {
+  if (list.type != Value::Type::kList) {
+    list.fail_expecting(R"(a list of columns, as in crosses = [["user", "city"]])");
+  }
+  Cross cross;
+  for (const Value& part : list.list()) {
+    if (part.type == Value::Type::kTable) {
+      part.expect_keys({"column", "boundaries"});
+      cross.push_back({part.require("column").text(), part.require("boundaries").numbers()});
+    } else {
+      cross.push_back({part.text()});
+    }
+  }
+  return cross;
+}
+
 FeatureSpec read_feature(const Value& table) {
   table.expect_keys({"columns", "transform", "missing", "clip", "namespace", "split", "length",
-                     "factor", "boundaries", "buckets"});
+                     "factor", "boundaries", "buckets", "crosses", "first_index"});
   FeatureSpec spec;
   if (const Value* value = table.find("columns")) spec.columns = texts(*value);
   if (const Value* value = table.find("transform")) {
@@ -32,28 +48,22 @@ FeatureSpec read_feature(const Value& table) {
   if (const Value* value = table.find("factor")) spec.factor = value->finite_number();
   if (const Value* value = table.find("boundaries")) spec.boundaries = value->numbers();
   if (const Value* value = table.find("buckets")) spec.buckets = value->integer(1);
+  if (const Value* value = table.find("first_index")) spec.first_index = value->integer(0, 1);
+  if (const Value* value = table.find("crosses")) {
+    for (const Value& cross : value->list()) spec.crosses.push_back(read_cross(cross));
+  }
   checked_at(table, [&] { check_feature_spec(table.name, spec); });
   return spec;
-}
-
-std::string label_text(const Value& value) {
-  if (value.type == Value::Type::kText || !value.text_value.empty()) return value.text_value;
-  if (value.type == Value::Type::kFlag) return fmt::to_string(value.flag());
-  if (value.type == Value::Type::kInteger) return fmt::to_string(value.integer_value);
-  if (value.type == Value::Type::kNumber) return fmt::to_string(value.finite_number());
-  value.fail_expecting("text or a number");
 }
 
 }  // namespace
 
 DataConfig read_data(const Value& table, const Folders& folders) {
   table.expect_keys({"train", "eval", "holdout", "label", "positive", "shuffle", "follow", "names",
-                     "inputs", "max_bad_rows"});
+                     "inputs", "max_bad_rows", "classes", "weight_column"});
   DataConfig data{.train = folders.paths(table.require("train"))};
   if (const Value* value = table.find("eval")) data.eval = folders.paths(*value);
   if (const Value* value = table.find("holdout")) data.holdout = value->finite_number();
-  if (const Value* value = table.find("label")) data.label = value->non_empty_text();
-  if (const Value* value = table.find("positive")) data.positive = label_text(*value);
   if (const Value* value = table.find("shuffle")) data.shuffle = value->flag();
   if (const Value* value = table.find("follow")) data.follow = value->flag();
   if (const Value* value = table.find("names")) data.names = texts(*value);

@@ -6,7 +6,7 @@
 
 namespace shoal::launch {
 
-// The [data] table of a job file. Throws InputError.
+// The [data] table of a job file, less what `read_losses` reads. Throws InputError.
 DataConfig read_data(const Value& table, const Folders& folders);
 
 }  // namespace shoal::launch

@@ -7,6 +7,7 @@
 #include "launch/job/data_settings.h"
 #include "launch/job/document.h"
 #include "launch/job/folders.h"
+#include "launch/job/loss_settings.h"
 #include "launch/job/parameter_settings.h"
 
 namespace shoal::launch {
@@ -26,7 +27,6 @@ constexpr int kMaxTimeoutSeconds = 1'000'000;
 ModelConfig read_model(const Value& table, const Folders& folders) {
   table.expect_keys({"path", "output", "signature", "input_shapes"});
   ModelConfig model{.path = folders.path(table.require("path"))};
-  if (const Value* value = table.find("output")) model.output = value->non_empty_text();
   if (const Value* value = table.find("signature")) model.signature = value->non_empty_text();
   if (const Value* shapes = table.find("input_shapes")) {
     for (const Value& input : shapes->table()) {
@@ -112,15 +112,27 @@ void read_sync(const Value& table, TrainConfig& train) {
 }
 
 TrainConfig read_train(const Value& table) {
-  table.expect_keys(
-      {"loss", "optimizer", "batch_size", "epochs", "steps", "seed", "eval_every", "on_non_finite",
-       "staleness", "sync", "precision", "schedule", "gradient_accumulation", "group_size",
-       "backup_workers", "clip_norm", "compression", "bucket_bytes"},
-      {"losses"});
-  // In the order of Loss.
-  TrainConfig train{.loss = static_cast<Loss>(table.require("loss").choice(
-                        {"binary_cross_entropy", "cross_entropy", "mse", "mae", "huber", "graph"})),
-                    .optimizer = make_optimizer("sgd")};
+  table.expect_keys({"loss",
+                     "optimizer",
+                     "batch_size",
+                     "epochs",
+                     "steps",
+                     "seed",
+                     "eval_every",
+                     "on_non_finite",
+                     "staleness",
+                     "sync",
+                     "precision",
+                     "schedule",
+                     "gradient_accumulation",
+                     "group_size",
+                     "backup_workers",
+                     "clip_norm",
+                     "compression",
+                     "bucket_bytes",
+                     "losses",
+                     "early_stopping"});
+  TrainConfig train{.optimizer = make_optimizer("sgd")};
   if (const Value* value = table.find("optimizer")) train.optimizer = read_optimizer(*value);
   if (const Value* value = table.find("schedule")) train.schedule = read_schedule(*value);
   read_batching(table, train);
@@ -268,8 +280,12 @@ Job parse_job(const JobSource& source) {
   job.model = read_model(section("model"), folders);
   const Value data = section("data");
   job.data = read_data(data, folders);
-  job.train = read_train(section("train"));
-  if (job.train.loss != Loss::kGraph) data.require("label");
+  const Value train = section("train");
+  job.train = read_train(train);
+  job.train.losses = read_losses(section("model"), data, train);
+  if (const Value* table = train.find("early_stopping")) {
+    job.train.early_stopping = read_early_stopping(*table, job);
+  }
   const Value parameters = section("parameters");
   for (const Value& table : parameters.table()) job.parameters.push_back(read_parameter(table));
   job.cluster = read_cluster(section("cluster"), folders, job.train.sync);

@@ -89,8 +89,7 @@ const std::string& Value::non_empty_text() const {
   return text_value;
 }
 
-size_t Value::choice(Names choices, Names later) const {
-  if (contains(later, text())) fail_as_unavailable(fmt::format("{:?}", text_value));
+size_t Value::choice(Names choices) const {
   if (!contains(choices, text_value)) {
     fail(fmt::format("unknown value {:?}; {}", text_value, suggestion(text_value, choices)));
   }
@@ -120,9 +119,8 @@ const std::vector<Value>& Value::table() const {
   return items;
 }
 
-void Value::expect_keys(Names known, Names later) const {
+void Value::expect_keys(Names known) const {
   for (const Value& item : table()) {
-    if (contains(later, item.name)) item.fail_as_unavailable("this key");
     if (!contains(known, item.name)) item.fail("unknown key; " + suggestion(item.name, known));
   }
 }
@@ -140,10 +138,6 @@ const Value& Value::require(std::string_view item_name) const {
 
 void Value::fail(std::string_view cause) const {
   throw InputError("{}: {}: {}", place, key, cause);
-}
-
-void Value::fail_as_unavailable(std::string_view what) const {
-  fail(fmt::format("{} is not available in this version", what));
 }
 
 void Value::fail_expecting(std::string_view expected) const {

@@ -33,8 +33,8 @@ struct Value {
   double finite_number() const;
   const std::string& text() const;  // May be empty.
   const std::string& non_empty_text() const;
-  // The text's place in `choices`. Those in `later` are refused as not available yet.
-  size_t choice(Names choices, Names later = {}) const;
+  // The text's place in `choices`.
+  size_t choice(Names choices) const;
 
   const std::vector<Value>& list() const;
   std::vector<double> numbers() const;
@@ -43,12 +43,11 @@ struct Value {
 
   const std::vector<Value>& table() const;
   // Refuses a table's other keys, suggesting the nearest known one.
-  void expect_keys(Names known, Names later = {}) const;
+  void expect_keys(Names known) const;
   const Value* find(std::string_view item_name) const;
   const Value& require(std::string_view item_name) const;
 
   [[noreturn]] void fail(std::string_view cause) const;
-  [[noreturn]] void fail_as_unavailable(std::string_view what) const;
   [[noreturn]] void fail_expecting(std::string_view expected) const;
 };
 

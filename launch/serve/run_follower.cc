@@ -7,6 +7,7 @@
 #include "ps/checkpoint/folder.h"
 #include "ps/client/standing_client.h"
 #include "ps/membership/run.h"
+#include "trainer/best_checkpoint.h"
 #include "trainer/data/files.h"
 #include "trainer/run_files.h"
 
@@ -161,7 +162,11 @@ void RunFollower::tend_checkpoints() {
 
 // The run is not ours, so a damaged checkpoint stays where it is.
 void RunFollower::offer_latest_whole() {
-  for (const Path& folder : ps::list_checkpoints(RunFiles{options_.folder}.checkpoints())) {
+  const RunFiles run{options_.folder};
+  std::vector<Path> folders = ps::list_checkpoints(run.checkpoints());
+  const std::optional<Path> best = best_checkpoint(run);
+  std::ranges::stable_partition(folders, [&](const Path& folder) { return folder == best; });
+  for (const Path& folder : folders) {
     std::string identity = identity_of(folder);
     if (identity == offered_checkpoint_) return;
     try {

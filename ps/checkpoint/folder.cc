@@ -117,6 +117,11 @@ std::optional<Path> latest_checkpoint(const Path& folder) {
   return all.empty() ? std::nullopt : std::optional(all.rbegin()->second);
 }
 
+std::optional<Path> checkpoint_at(const Path& folder, int64_t step) {
+  const std::map<int64_t, Path> all = checkpoints_by_version(folder);
+  return all.contains(step) ? std::optional(all.at(step)) : std::nullopt;
+}
+
 bool is_checkpoint(const Path& path) {
   std::error_code missing;
   return fs::exists(manifest_path(path), missing) ||
@@ -134,12 +139,18 @@ Path find_checkpoint(const Path& path) {
   throw InputError("there is no checkpoint in {}", path.string());
 }
 
-void keep_latest_checkpoints(const Path& folder, int64_t count) {
-  remove_partial_checkpoints(folder);  // One of them may have a name that is needed here.
+void keep_latest_checkpoints(const Path& folder, int64_t count, std::optional<int64_t> spared) {
+  remove_partial_checkpoints(folder);
   for (auto all = checkpoints_by_version(folder); std::ssize(all) > count; all.erase(all.begin())) {
-    const auto& [version, path] = *all.begin();
-    rename_durably(path, folder / fmt::format("{}{}", kPartial, version));
+    if (all.begin()->first != spared) remove_checkpoint(folder, all.begin()->first);
   }
+}
+
+void remove_checkpoint(const Path& folder, int64_t step) {
+  const std::optional<Path> checkpoint = checkpoint_at(folder, step);
+  if (!checkpoint) return;
+  remove_partial_checkpoints(folder);  // One of them may have the name that is needed here.
+  rename_durably(*checkpoint, folder / fmt::format("{}{}", kPartial, step));
   remove_partial_checkpoints(folder);
 }
 

@@ -17,6 +17,7 @@ std::vector<Path> list_checkpoints(const Path& folder);
 // The first of those.
 std::optional<Path> latest_checkpoint(const Path& folder);
 std::optional<int64_t> latest_checkpoint_step(const Path& folder);
+std::optional<Path> checkpoint_at(const Path& folder, int64_t step);
 
 // `path` itself if it is a checkpoint, or else the latest in it or in its `checkpoints` folder.
 // Throws InputError if there is none.
@@ -24,9 +25,11 @@ Path find_checkpoint(const Path& path);
 // Also true of a `step-N` that has lost its manifest.
 bool is_checkpoint(const Path& path);
 
-// Removes all but the `count` latest checkpoints. Each loses its name before its files, so none is
-// ever seen in part. Throws IoError.
-void keep_latest_checkpoints(const Path& folder, int64_t count);
+// Removes all but the `count` latest checkpoints and that of the step `spared`. Each loses its name
+// before its files, so none is ever seen in part. Throws IoError.
+void keep_latest_checkpoints(const Path& folder, int64_t count, std::optional<int64_t> spared = {});
+// Removes one in the same way, if it is there.
+void remove_checkpoint(const Path& folder, int64_t step);
 
 // Renames `step-N` to `damaged-step-N`, or a numbered name if that is taken, which nothing reads or
 // removes. Returns the new path, or none if the checkpoint has gone. Throws IoError.

@@ -245,6 +245,21 @@ void Client::publish(int64_t version, const NamedTensors& kept) {
   impl_->connection.call_servers(std::move(messages), fmt::format("publish version {}", version));
 }
 
+std::vector<ParameterStatus> Client::parameter_status() {
+  Connection& connection = impl_->connection;
+  const Layout& layout = impl_->router().layout();
+  std::vector<ParameterStatus> parameters(layout.size());
+  for (const Report& report :
+       connection.call_servers<Report>(connection.to_each_server(Inspect{}), "report")) {
+    for (int id = 0; id < layout.size(); ++id) {
+      parameters[id].info = {id, layout.config(id), report.versions.at(id)};
+      parameters[id].rows += report.rows.at(id);
+      parameters[id].bytes += report.bytes.at(id);
+    }
+  }
+  return parameters;
+}
+
 std::vector<std::string> Client::all_gather(std::string_view bytes) {
   if (bytes.size() > kMaxGatherBytes) {
     throw InputError("cannot gather {} bytes: the limit is {}", bytes.size(), kMaxGatherBytes);

@@ -97,6 +97,9 @@ class Client {
   // Worker 0 calls it as it would `start_save`. `kept` are the dense parameters that workers keep.
   void publish(int64_t version, const NamedTensors& kept = {});
 
+  // What the servers hold of each parameter now, by id.
+  std::vector<ParameterStatus> parameter_status();
+
   // Waits until every worker has called it, and returns their bytes by rank. Up to 256 MiB each.
   std::vector<std::string> all_gather(std::string_view bytes);
   // For a job that has stalled elsewhere: the workers that do not call it within `patience`.

@@ -35,7 +35,7 @@ names = ["y", "I{1..2}"]
 dense = { columns = ["I{1..2}"], transform = "standardize", missing = 0, clip = [0, inf] }
 seen = { columns = "s", transform = "hash", namespace = "item", split = "|", length = 50 }
 [train]
-loss = "cross_entropy"
+loss = "binary_cross_entropy"
 optimizer = { name = "adam", lr = 1, betas = [0.5, 0.75], amsgrad = true }
 batch_size = 4096
 steps = 70
@@ -76,10 +76,10 @@ auto parsing(const std::string& text, const std::vector<std::string>& assignment
 TEST(JobFile, ReadsTheModelAndData) {
   const Job job = parse(kFullJob);
   EXPECT_EQ(job.model.path, "/absent/models/m.onnx");
-  EXPECT_EQ(job.model.output, "logit");
+  EXPECT_EQ(job.train.losses[0].output, "logit");
   EXPECT_THAT(job.data.train, ElementsAre("/absent/jobs/a.csv", "/absolute/part-*.csv"));
   EXPECT_EQ(job.data.holdout, 0.25);
-  EXPECT_EQ(job.data.positive, "1");
+  EXPECT_EQ(job.train.losses[0].positive, "1");
   EXPECT_FALSE(job.data.shuffle);
   EXPECT_THAT(job.data.names, ElementsAre("y", "I{1..2}"));
   const FeatureSpec& dense = job.data.inputs.at("dense");
@@ -95,7 +95,7 @@ TEST(JobFile, ReadsTheModelAndData) {
 
 TEST(JobFile, ReadsTrainingClusterAndOutput) {
   const Job job = parse(kFullJob);
-  EXPECT_EQ(job.train.loss, Loss::kCrossEntropy);
+  EXPECT_EQ(job.train.losses[0].loss, Loss::kBinaryCrossEntropy);
   EXPECT_EQ(job.train.optimizer.kind, OptimizerKind::kAdam);
   EXPECT_EQ(job.train.optimizer.lr, 1.0);
   EXPECT_EQ(job.train.optimizer.beta2, 0.75);
@@ -131,8 +131,8 @@ TEST(JobFile, NamesEveryLoss) {
                                    {"mse", Loss::kMse},
                                    {"mae", Loss::kMae},
                                    {"huber", Loss::kHuber},
-                                   {"graph", Loss::kGraph}}) {
-    EXPECT_EQ(parse(kSmallJob, {fmt::format("train.loss={}", name)}).train.loss, loss);
+                                   {"cross_entropy", Loss::kCrossEntropy}}) {
+    EXPECT_EQ(parse(kSmallJob, {fmt::format("train.loss={}", name)}).train.losses[0].loss, loss);
   }
 }
 
@@ -152,8 +152,8 @@ TEST(JobFile, SettingsTakeTomlOrBareText) {
                                    "output.dir=2030-01-01", "data.positive=>50K"});
   EXPECT_EQ(job.train.optimizer.lr, 0.5);
   EXPECT_EQ(job.train.optimizer.beta1, 0.5);
-  EXPECT_EQ(job.data.label, "7");
-  EXPECT_EQ(job.data.positive, ">50K");
+  EXPECT_EQ(job.train.losses[0].label, "7");
+  EXPECT_EQ(job.train.losses[0].positive, ">50K");
   EXPECT_THAT(job.data.train, ElementsAre("/absent/x y.csv"));
   EXPECT_THAT(job.data.names, ElementsAre("a", "b"));
   EXPECT_EQ(job.train.seed, 2U);
@@ -220,7 +220,8 @@ TEST(JobFile, NamesThePlaceKeyAndCause) {
 }
 
 TEST(JobFile, RefusesWhatIsNotAvailableYet) {
-  EXPECT_THAT(parsing(kSmallJob + "[[train.losses]]"), FailsWith("not available in this version"));
+  EXPECT_THAT(parsing(kSmallJob + "[[train.losses]]\nweight = -1"),
+              FailsWith("weight", "0 or more"));
 }
 
 TEST(JobFile, ReplicasNeedASecondServerAndNoAllreduce) {

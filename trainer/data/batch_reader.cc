@@ -27,11 +27,10 @@ Batch allocate_batch(const Recipe& recipe, int64_t rows) {
     shape.insert(shape.begin(), rows);
     batch.inputs.emplace(feature.input.name, Tensor(feature.input.dtype, shape));
   }
-  const LabelType& type = recipe.label().type;
-  if (type.kind == LabelKind::kClass) {
-    batch.labels = Tensor(DType::kInt64, {rows});
-  } else if (type.kind != LabelKind::kNone) {
-    batch.labels = Tensor(DType::kFloat32, {rows, type.width});
+  for (const LabelSpec& label : recipe.labels()) {
+    batch.labels.push_back(label.type.kind == LabelKind::kClass
+                               ? Tensor(DType::kInt64, {rows})
+                               : Tensor(DType::kFloat32, {rows, label.type.width}));
   }
   return batch;
 }
@@ -48,7 +47,8 @@ Batch assemble(const Recipe& recipe, std::vector<Part> parts, int64_t rows) {
   Batch batch = allocate_batch(recipe, rows);
   for (const auto& [part, places] : parts) {
     for (const auto& [name, tensor] : part.inputs) scatter(tensor, places, batch.inputs.at(name));
-    scatter(part.labels, places, batch.labels);
+    for (size_t i = 0; i < part.labels.size(); ++i)
+      scatter(part.labels[i], places, batch.labels[i]);
     for (size_t i = 0; i < places.size(); ++i) batch.row_numbers[places[i]] = part.row_numbers[i];
   }
   return batch;
@@ -145,7 +145,7 @@ class BatchReader::Impl {
         [&] {
           const Columns columns = format.decode(layout, refs, data::Spaces::kTrim);
           batch.inputs = index_->recipe.apply(columns);
-          batch.labels = index_->recipe.labels(columns);
+          batch.labels = index_->recipe.read_labels(columns);
         });
   }
 

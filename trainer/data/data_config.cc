@@ -13,7 +13,6 @@ void check_data_config(const DataConfig& config) {
     throw InputError("data.holdout must be a share between 0 and 1, such as 0.1, but is {}",
                      *config.holdout);
   }
-  if (config.positive && !config.label) throw InputError("data.positive needs data.label");
   try {
     expand_ranges(config.names);
   } catch (const InputError& error) {

@@ -9,14 +9,12 @@
 
 namespace shoal {
 
-// The [data] table of a job file.
+// The [data] table of a job file, less the labels, which belong to the losses.
 struct DataConfig {
   // Absolute files, globs or folders.
   std::vector<Path> train;
   std::vector<Path> eval;
-  std::optional<double> holdout;        // The share of `train` kept for evaluation.
-  std::optional<std::string> label;     // Absent for loss = "graph".
-  std::optional<std::string> positive;  // The label that counts as 1; a number as its text.
+  std::optional<double> holdout;  // The share of `train` kept for evaluation.
   bool shuffle = true;
   bool follow = false;             // `train` grows, and each of its files is trained on once.
   std::vector<std::string> names;  // The columns of files with no header. May hold ranges.

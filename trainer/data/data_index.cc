@@ -7,8 +7,8 @@ namespace data {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, size, modified_ns, changed_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, spooled, starts)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Entry, name, position, kind, dtype, item_bytes,
-                                   row_shape)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Layout::Entry, name, position, kind, dtype,
+                                                item_bytes, row_shape, is_list, key)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, format, delimiter, field_count, columns)
 
 }  // namespace data

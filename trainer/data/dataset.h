@@ -14,7 +14,7 @@ namespace shoal {
 struct DataRequest {
   DataConfig config;
   std::vector<ModelInput> inputs;
-  LabelType labels;
+  std::vector<LabelSpec> labels;
   uint64_t seed = 0;
   // In place of the inputs and labels, for more data of a job. There may then be no rows.
   std::optional<Recipe> fitted;

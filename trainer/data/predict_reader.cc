@@ -42,7 +42,7 @@ class PredictReader::Impl {
         recipe_(std::move(recipe)),
         keep_(std::move(keep)),
         request_(data::input_columns(recipe_)) {
-    request_.optional_names = recipe_.label().columns;
+    request_.optional_names = recipe_.label_columns();
     for (const std::string& column : keep_) request_.add(column, "--keep");
     if (request_.columns.empty()) throw InputError("the outputs need no column of the data");
   }

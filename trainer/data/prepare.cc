@@ -21,9 +21,7 @@ constexpr size_t kNegativesShown = 5;
 
 Recipe plan_recipe(const DataRequest& request) {
   const DataConfig& config = request.config;
-  LabelSpec label{.type = request.labels, .positive = config.positive};
-  if (config.label) label.columns = {*config.label};
-  return Recipe::plan(request.inputs, config.inputs, std::move(label), config.names);
+  return Recipe::plan(request.inputs, config.inputs, request.labels, config.names);
 }
 
 DataIndex settings_of(const DataRequest& request) {
@@ -107,12 +105,16 @@ class PrePass {
         offsets_(index.folder / DataIndex::kOffsetsName),
         spool_(index.folder / DataIndex::kSpoolName) {
     if (fits) fitter_.emplace(index.recipe);
-    for (const std::string& column : label().columns) {
-      if (fits && label().type.kind != LabelKind::kReal &&
-          std::ranges::count(index.recipe.columns(), column) > 0) {
-        log.warn("the label column '{}' is also an input of the model", column);
+    for (const LabelSpec& label : index.recipe.labels()) {
+      const LabelKind kind = label.type.kind;
+      for (const std::string& column : label.columns) {
+        if (fits && (kind == LabelKind::kBinary || kind == LabelKind::kClass) &&
+            std::ranges::count(index.recipe.columns(), column) > 0) {
+          log.warn("the label column '{}' is also an input of the model", column);
+        }
+        request_.add(column, kind == LabelKind::kWeight ? "the rows' weights" : "data.label");
       }
-      request_.add(column, "data.label");
+      watches_.push_back({&label});
     }
     if (request_.columns.empty()) throw InputError("the model has no inputs to read from the data");
   }
@@ -121,7 +123,7 @@ class PrePass {
     for (DataFile& file : index_.files) scan(file);
     if (fitter_) check_counts();
     warn_of_shared_files();
-    warn_of_several_negatives();
+    for (const LabelWatch& watch : watches_) warn_of_several_negatives(watch);
     uint64_t bytes = 0;
     for (const DataFile& file : index_.files) bytes += file.eval ? 0 : file.bytes;
     // Rows that are held out lie among the training rows, and are loaded with them.
@@ -134,7 +136,14 @@ class PrePass {
   }
 
  private:
-  const LabelSpec& label() const { return index_.recipe.label(); }
+  // What has been seen of a label with a `positive`.
+  struct LabelWatch {
+    const LabelSpec* label;
+    bool positive_in_train = false;
+    bool positive_in_eval = false;
+    std::string first_label;
+    std::set<std::string> negatives;
+  };
 
   void scan(DataFile& file) {
     const Path path = file.path;
@@ -184,36 +193,57 @@ class PrePass {
     } else {
       index_.recipe.apply(columns);
     }
-    const Tensor labels = index_.recipe.labels(columns);
-    if (!label().positive) return;
-    const auto values = labels.values<float>();
-    (eval ? positive_in_eval_ : positive_in_train_) |= std::ranges::count(values, 1.0f) > 0;
-    if (first_label_.empty()) first_label_ = columns.at(label().columns[0]).cell_text(0);
-    if (label().columns.size() == 1) note_negatives(columns.at(label().columns[0]), values);
+    const std::vector<Tensor> labels = index_.recipe.read_labels(columns);
+    for (size_t i = 0; i < labels.size(); ++i) {
+      if (watches_[i].label->positive) note(watches_[i], columns, labels[i].values<float>(), eval);
+    }
   }
 
-  void note_negatives(const Column& column, std::span<const float> labels) {
-    for (int64_t i = 0; i < std::ssize(labels) && negatives_.size() < kNegativesShown; ++i) {
-      if (labels[i] == 0) negatives_.insert(column.cell_text(i));
+  static void note(LabelWatch& watch, const Columns& columns, std::span<const float> labels,
+                   bool eval) {
+    const Column& column = columns.at(watch.label->columns[0]);
+    (eval ? watch.positive_in_eval : watch.positive_in_train) |=
+        std::ranges::count(labels, 1.0f) > 0;
+    if (watch.first_label.empty()) watch.first_label = column.cell_text(0);
+    if (watch.label->columns.size() > 1) return;
+    for (int64_t i = 0; i < std::ssize(labels) && watch.negatives.size() < kNegativesShown; ++i) {
+      if (labels[i] == 0) watch.negatives.insert(column.cell_text(i));
     }
   }
 
   // A second spelling of the positive label would otherwise be learned as its opposite.
-  void warn_of_several_negatives() const {
-    if (negatives_.size() < 2) return;
+  void warn_of_several_negatives(const LabelWatch& watch) const {
+    if (watch.negatives.size() < 2) return;
     std::string list;
-    for (const std::string& text : negatives_) list += (list.empty() ? "" : ", ") + in_quotes(text);
+    for (const std::string& text : watch.negatives)
+      list += (list.empty() ? "" : ", ") + in_quotes(text);
     log_.warn(
         "column '{}' has more than two labels, and all but data.positive = \"{}\" count as "
         "negative: {}{}",
-        label().columns[0], *label().positive, list,
-        negatives_.size() >= kNegativesShown ? " and perhaps more" : "");
+        watch.label->columns[0], *watch.label->positive, list,
+        watch.negatives.size() >= kNegativesShown ? " and perhaps more" : "");
   }
 
   std::string describe_files(bool eval) const {
     const auto first = std::ranges::find(index_.files, eval, &DataFile::eval);
     const auto others = std::ranges::count(index_.files, eval, &DataFile::eval) - 1;
     return others == 0 ? first->path : fmt::format("{} and {} more", first->path, others);
+  }
+
+  void check_positives(const LabelWatch& watch, bool has_eval_files) const {
+    if (watch.label->positive && !watch.positive_in_train) {
+      throw InputError(
+          "data.positive = \"{}\" never occurs in column '{}' of {}, whose first "
+          "label is \"{}\"",
+          *watch.label->positive, watch.label->columns[0], describe_files(false),
+          watch.first_label);
+    }
+    if (watch.label->positive && has_eval_files && !watch.positive_in_eval) {
+      log_.warn(
+          "data.positive = \"{}\" never occurs in column '{}' of {}, so every eval row "
+          "counts as negative",
+          *watch.label->positive, watch.label->columns[0], describe_files(true));
+    }
   }
 
   void check_counts() const {
@@ -227,18 +257,7 @@ class PrePass {
     if (has_eval_files && index_.eval_rows == 0) {
       throw InputError("data.eval has no rows: {}", describe_files(true));
     }
-    if (label().positive && !positive_in_train_) {
-      throw InputError(
-          "data.positive = \"{}\" never occurs in column '{}' of {}, whose first "
-          "label is \"{}\"",
-          *label().positive, label().columns[0], describe_files(false), first_label_);
-    }
-    if (label().positive && has_eval_files && !positive_in_eval_) {
-      log_.warn(
-          "data.positive = \"{}\" never occurs in column '{}' of {}, so every eval row "
-          "counts as negative",
-          *label().positive, label().columns[0], describe_files(true));
-    }
+    for (const LabelWatch& watch : watches_) check_positives(watch, has_eval_files);
     if (!empty_files_.empty()) {
       log_.warn("{} has no rows{}", empty_files_[0],
                 empty_files_.size() > 1 ? fmt::format(", nor have {} more", empty_files_.size() - 1)
@@ -265,11 +284,8 @@ class PrePass {
   data::Holdout holdout_;
   AtomicFile offsets_;
   AtomicFile spool_;
-  bool positive_in_train_ = false;
-  bool positive_in_eval_ = false;
+  std::vector<LabelWatch> watches_;
   bool warned_of_ids_ = false;
-  std::string first_label_;
-  std::set<std::string> negatives_;
   std::vector<std::string> empty_files_;
 };
 

@@ -10,7 +10,7 @@ ColumnRequest input_columns(const Recipe& recipe) {
   ColumnRequest request{.names = recipe.names()};
   for (const Feature& feature : recipe.features()) {
     const std::string purpose = fmt::format("input '{}'", feature.input.name);
-    for (const std::string& column : feature.spec.columns) request.add(column, purpose);
+    for (const std::string& column : feature.raw_columns()) request.add(column, purpose);
   }
   return request;
 }
@@ -35,7 +35,7 @@ bool warn_of_decimal_ids(const Recipe& recipe, const Columns& columns, const Pat
   for (const Feature& feature : recipe.features()) {
     const Transform transform = feature.spec.transform;
     if (transform != Transform::kHash && transform != Transform::kVocabulary) continue;
-    for (const std::string& name : feature.spec.columns) {
+    for (const std::string& name : feature.raw_columns()) {
       const Column& column = columns.at(name);
       if (!column.is_text()) continue;
       const auto cells = column.text().first(std::min(column.text().size(), kCellsChecked));

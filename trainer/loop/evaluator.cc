@@ -26,16 +26,16 @@ Evaluator::Evaluator(const WorkerState& state, ps::Client& client, KeptParameter
 
 Evaluation Evaluator::run() {
   const TrainingModel& model = state_.model;
-  Scoreboard own(model.loss);
+  Scoreboard own(model.objective.losses);
   BatchPipeline slices(model, state_.dataset, evaluation_slices(state_));
   for (bool has_dense = false; const auto slice = slices.next(); has_dense = true) {
     const PreparedBatch& group = slice->groups[0];
     const std::vector<ps::Read> reads = runner_.reads(group, !has_dense);
     if (!reads.empty()) client_.pull(state_.progress.step, reads, ps::ReadMode::kReadOnly);
     const double loss_sum = runner_.run(group, {.batch_rows = state_.job.train.step_rows()});
-    own.add(group.batch.rows(), loss_sum, runner_.predictions(), group.batch.labels);
+    own.add(group.batch.rows(), loss_sum, runner_.scores(), group.batch.labels);
   }
-  Scoreboard all(model.loss);
+  Scoreboard all(model.objective.losses);
   for (const std::string& part : client_.all_gather(own.serialize())) all.merge(part);
   return all.result(state_.progress.step);
 }

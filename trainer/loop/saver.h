@@ -16,6 +16,12 @@ class Saver {
 
   // Saves the current step, after waiting for the save before.
   void start(const StepLoop& loop);
+  // Saves the current step as the best, and removes the checkpoint that was kept only as the best.
+  void save_best(const StepLoop& loop, int64_t beaten_step);
+  // Whether the current step has a checkpoint, or will have.
+  bool has_current_step() const {
+    return state_.progress.step == started_step_.value_or(state_.start.saved_step);
+  }
   // Completes a save that the servers have written, without waiting.
   void poll() { complete(false); }
   // The running save's folder, once it is complete. Nothing if none is running.
@@ -28,6 +34,8 @@ class Saver {
 
   const WorkerState& state_;
   ps::Client& client_;
+  std::optional<int64_t> started_step_;
+  int64_t best_step_ = 0;      // As the latest save has it.
   std::future<void> removal_;  // Of old checkpoints, which takes most of a second for a gigabyte.
 };
 

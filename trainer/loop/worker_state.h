@@ -15,7 +15,7 @@ struct WorkerState {
         dataset(Dataset::open(run.data_cache())),
         model(read_job_model(job), fitted_inputs(dataset.recipe()), job),
         start(options.term.ledger ? find_position(job, options.term, model)
-                                  : find_starting_point(run, model, dataset)),
+                                  : find_starting_point(job, model, dataset)),
         train_data(first_epoch() > 0 ? Dataset::open(run.arrivals_cache()) : dataset),
         schedule(job.data.follow ? Schedule::through_epoch(job.train, train_data.train_rows(),
                                                            start.progress, first_epoch())

@@ -5,9 +5,10 @@
 
 namespace shoal {
 
-void AucCounter::add(float score, float label) {
+void AucCounter::add(float score, float label, float weight) {
   const auto bits = std::bit_cast<uint32_t>(score + 0.0F);  // The sum turns -0 into 0.
-  bins_.push_back({(bits >> 31) != 0 ? ~bits : bits | 1U << 31, label, 1.0 - label});
+  bins_.push_back({(bits >> 31) != 0 ? ~bits : bits | 1U << 31, double{label} * weight,
+                   (1.0 - label) * weight});
   if (bins_.size() >= 2 * max_bins_) bins();
 }
 
@@ -33,6 +34,11 @@ std::span<const AucCounter::Bin> AucCounter::bins() {
     bins_.resize(count);
     if (count <= max_bins_) return bins_;
   }
+}
+
+float AucCounter::score_of(const Bin& bin) const {
+  const auto rank = static_cast<uint32_t>(bin.rank + (uint64_t{1} << dropped_bits_) / 2);
+  return std::bit_cast<float>((rank >> 31) != 0 ? rank & ~(1U << 31) : ~rank);
 }
 
 std::optional<double> AucCounter::area() {

@@ -21,13 +21,15 @@ class AucCounter {
   explicit AucCounter(size_t max_bins = size_t{1} << 16) : max_bins_(max_bins) {}
 
   // A label between 0 and 1 counts partly as each.
-  void add(float score, float label);
+  void add(float score, float label, float weight = 1);
   void merge(std::span<const Bin> bins, int dropped_bits);
 
   std::span<const Bin> bins();
   int dropped_bits() const { return dropped_bits_; }  // Of the latest `bins`.
   // Unset unless there are both positives and negatives.
   std::optional<double> area();
+  // The middle of the scores that one of the latest `bins` stands for.
+  float score_of(const Bin& bin) const;
 
  private:
   size_t max_bins_;

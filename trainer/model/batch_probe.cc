@@ -91,17 +91,22 @@ BatchProbe probe_batch(const Graph& graph, const std::vector<ModelInput>& inputs
     const Axes axes = both.growing_axes(name);
     if (!axes.empty()) probe.axes[name] = {axes[0], value.shape()[axes[0]] / kSmallBatch};
   }
-  const Value output = small.scope.at(graph.outputs[0].name);
-  probe.output_is_scalar = output.size() == 1;
-  if (both.growing_axes(graph.outputs[0].name) == Axes{0} && output.shape()[0] == kSmallBatch) {
-    probe.output_row = Shape(output.shape().begin() + 1, output.shape().end());
+  Value all;
+  for (const std::string& name : graph.output_names()) {
+    const Value output = small.scope.at(name);
+    probe.outputs[name].is_scalar = output.size() == 1;
+    if (both.growing_axes(name) == Axes{0} && output.shape()[0] == kSmallBatch) {
+      probe.outputs[name].row = Shape(output.shape().begin() + 1, output.shape().end());
+    }
+    const Value sum = sum_all(cast(output, DType::kFloat32));
+    all = all ? all + sum : sum;
   }
 
   std::vector<Value> weights;
   weights.reserve(graph.initializers.size());
   for (const Initializer& weight : graph.initializers)
     weights.push_back(small.scope.at(weight.name));
-  const std::vector<Value> found = gradients(output, scalar_like(output, 1), weights);
+  const std::vector<Value> found = gradients(all, scalar_like(all, 1), weights);
   // Other data, or other weights, may take a branch that the trial did not.
   std::set<std::string> in_branches;
   for (const Node& node : graph.nodes) {

@@ -16,12 +16,15 @@ std::vector<ModelInput> model_inputs(const Graph& graph);
 
 // How a graph treats its batch, found by lowering it for two batch sizes.
 struct BatchProbe {
+  struct Output {
+    std::optional<Shape> row;  // After the batch. Unset when that is not its first dimension.
+    bool is_scalar = false;
+  };
+
   BatchAxes axes;
-  // Of the first output, after the batch. Unset when that is not its first dimension.
-  std::optional<Shape> output_row;
-  bool output_is_scalar = false;
+  std::map<std::string, Output> outputs;
   RowMixing mixing;
-  // The initializers that a gradient of the first output reaches.
+  // The initializers that the gradient of some output reaches.
   std::set<std::string> reached;
 };
 

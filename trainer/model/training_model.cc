@@ -31,19 +31,15 @@ void freeze_unreached(std::vector<ParameterPlan>& tensors, const Graph& graph,
 
 }  // namespace
 
-Graph select_trained_output(const Graph& file, const ModelConfig& config) {
-  const std::vector<std::string> names = file.output_names();
-  if (config.output.empty() ? names.size() > 1 : std::ranges::count(names, config.output) == 0) {
-    throw InputError("{} has the outputs {}: set model.output to the one that the loss reads{}",
-                     file.source, fmt::join(names, ", "),
-                     config.output.empty() ? "" : fmt::format(", not '{}'", config.output));
-  }
-  return select_outputs(file, {config.output.empty() ? names[0] : config.output});
+Graph select_trained_outputs(const Graph& file, const TrainConfig& config) {
+  const std::vector<std::string> read = loss_outputs(file, config.losses);
+  const std::set distinct(read.begin(), read.end());
+  return select_outputs(file, std::vector(distinct.begin(), distinct.end()));
 }
 
 TrainingModel::TrainingModel(const Graph& file, const std::vector<ModelInput>& inputs,
                              const Job& job)
-    : loss(job.train.loss), training(select_trained_output(file, job.model)) {
+    : training(select_trained_outputs(file, job.train)) {
   tensors = plan_parameters(file, hashed_inputs(job.data), job.parameters);
   probe = probe_batch(training, inputs);
   freeze_unreached(tensors, training, probe);
@@ -51,8 +47,9 @@ TrainingModel::TrainingModel(const Graph& file, const std::vector<ModelInput>& i
                        [](const ParameterPlan& plan) { return plan.role != TensorRole::kFrozen; });
   if (std::ranges::none_of(parameters, &ParameterPlan::is_trained)) {
     throw InputError("{} has nothing to train: no float32 weight that is not frozen affects '{}'",
-                     file.source, training.outputs[0].name);
+                     file.source, fmt::join(training.output_names(), "' or '"));
   }
+  objective = plan_objective(training, job.train.losses, probe);
   server_parameters = parameters.size();
   if (job.train.sync == Sync::kAllreduce) {
     server_parameters -= std::ranges::stable_partition(parameters, &ParameterPlan::is_table).size();

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "trainer/model/batch_probe.h"
+#include "trainer/model/losses.h"
 #include "trainer/model/parameters.h"
 
 namespace shoal {
 
-// The job's model file, cut down to the output that the loss reads. Throws InputError.
-Graph select_trained_output(const Graph& file, const ModelConfig& config);
+// The job's model file, cut down to the outputs that the losses read. Throws InputError.
+Graph select_trained_outputs(const Graph& file, const TrainConfig& config);
 
 // One Gather from a table.
 struct Lookup {
@@ -17,12 +17,12 @@ struct Lookup {
 // A model arranged for training. A step's graphs read, for a table, only the batch's distinct rows
 // (under the table's name) and each id's position among them. Immutable; any thread may use it.
 struct TrainingModel {
-  // `file` is the whole model, and `inputs` those of the trained output, with all dimensions known.
-  // Throws InputError for a model that the job cannot train.
+  // `file` is the whole model, and `inputs` those of the trained outputs, with all dimensions
+  // known. Throws InputError for a model that the job cannot train.
   TrainingModel(const Graph& file, const std::vector<ModelInput>& inputs, const Job& job);
 
-  Loss loss;
   BatchProbe probe;
+  Objective objective;
   std::vector<ParameterPlan> tensors;     // All of the file's.
   std::vector<ParameterPlan> parameters;  // Those that change.
   // The first so many are on the servers. The workers keep the others.

@@ -12,6 +12,8 @@ constexpr int kFormat = 1;
 }  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BegunFile, name, size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestSoFar, metric, step, samples, metrics, judged_step, misses,
+                                   to_beat)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, row, samples, skipped_steps,
                                    data_fingerprint)
 
@@ -22,6 +24,7 @@ std::string Progress::to_json() const {
   if (!files.empty()) {
     json.update({{"files", files}, {"open_files", open_files}, {"open_epoch", open_epoch}});
   }
+  if (best.judged_step > 0) json["best"] = best;
   return json.dump();
 }
 
@@ -37,6 +40,7 @@ Progress Progress::from_json(std::string_view json, const Path& source) {
     progress.open_files =
         std::clamp<int64_t>(parsed.value("open_files", 0), 0, std::ssize(progress.files));
     progress.open_epoch = parsed.value("open_epoch", int64_t{0});
+    progress.best = parsed.value("best", progress.best);
     return progress;
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{} has no valid data position: {}", source.string(), error.what());

@@ -4,6 +4,7 @@
 
 #include "trainer/data/arrivals.h"
 #include "trainer/job.h"
+#include "trainer/metrics/best_so_far.h"
 
 namespace shoal {
 
@@ -21,6 +22,7 @@ struct Progress {
   std::vector<BegunFile> files;
   int64_t open_files = 0;
   int64_t open_epoch = 0;
+  BestSoFar best;
 
   std::string to_json() const;
   // Throws InputError, naming `source`, for a damaged state or a later version.

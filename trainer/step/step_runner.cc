@@ -1,7 +1,6 @@
 #include "trainer/step/step_runner.h"
 
 #include "trainer/autodiff/gradients.h"
-#include "trainer/model/losses.h"
 #include "worker/program/math.h"
 
 namespace shoal {
@@ -23,7 +22,8 @@ StepRunner::StepRunner(const TrainingModel& model, const Dataset& dataset, Mode 
       kept_(std::move(kept)),
       graph_(mode == Mode::kTraining ? model.training : model.evaluation),
       values_(model.parameters.size()),
-      gradients_(model.parameters.size()) {
+      gradients_(model.parameters.size()),
+      scores_(model.objective.losses.size()) {
   // Frozen weights are read once and shared by all plans.
   for (Initializer& initializer : graph_.initializers) {
     if (std::ranges::count(model.parameters, initializer.name, &ParameterPlan::name) == 0) {
@@ -70,6 +70,19 @@ std::vector<ps::Gradient> StepRunner::gradients(const PreparedBatch& group) cons
   return gradients;
 }
 
+std::vector<Value> StepRunner::loss_sums(const Scope& scope, std::span<const Value> labels,
+                                         Value row_weight, int64_t rows) const {
+  std::vector<Value> sums;
+  for (const LossPlan& plan : model_.objective.losses) {
+    Value& sum = sums.emplace_back(total_loss(plan, scope.at(plan.output), labels, rows));
+    // That took the graph's loss for a mean. A term that is a sum counts in full for the batch.
+    for (const auto& [name, sign] : model_.probe.mixing.summed_terms.at(plan.output)) {
+      sum = sum + sum_all(scope.at(name)) * (1 / row_weight - static_cast<double>(rows)) * sign;
+    }
+  }
+  return sums;
+}
+
 // `run` passes the inputs and outputs in the order that they have here.
 StepRunner::Plan StepRunner::make_plan(const PreparedBatch& group,
                                        const std::vector<const void*>& inputs) const {
@@ -84,7 +97,10 @@ StepRunner::Plan StepRunner::make_plan(const PreparedBatch& group,
     parameters.push_back(program.input(DType::kFloat32, buffer_shape(i, group)));
     scope[model_.parameters[i].name] = parameters.back();
   }
-  const Value labels = program.input(batch.labels.dtype(), batch.labels.shape());
+  std::vector<Value> labels;
+  labels.reserve(batch.labels.size());
+  for (const Tensor& label : batch.labels)
+    labels.push_back(program.input(label.dtype(), label.shape()));
   const Value row_weight = program.input(DType::kFloat32, {});
   TrainingContext training{.random_key = program.input(DType::kInt64, {}),
                            .first_row = program.input(DType::kInt64, {})};
@@ -96,17 +112,23 @@ StepRunner::Plan StepRunner::make_plan(const PreparedBatch& group,
         {Tracer(std::move(on_host), context_.threads), model_.probe.axes,
          mode_ == Mode::kTraining ? &training : nullptr});
 
-  const Value output = scope.at(graph_.outputs[0].name);
-  Value loss = total_loss(model_.loss, output, labels, batch.rows());
-  // That took the graph's loss for a mean. A term that is a sum counts in full for the batch.
-  for (const auto& [name, sign] : model_.probe.mixing.summed_terms) {
-    loss = loss +
-           sum_all(scope.at(name)) * (1 / row_weight - static_cast<double>(batch.rows())) * sign;
+  const std::vector<LossPlan>& losses = model_.objective.losses;
+  const std::vector<Value> sums = loss_sums(scope, labels, row_weight, batch.rows());
+  Value loss;
+  for (size_t i = 0; i < losses.size(); ++i) {
+    const Value term = losses[i].weight == 1 ? sums[i] : sums[i] * losses[i].weight;
+    loss = loss ? loss + term : term;
   }
   if (mode_ == Mode::kEvaluation) {
+    std::vector<Value> outputs = {loss};
+    std::vector<Shape> shapes;
+    for (size_t i = 0; i < losses.size(); ++i) {
+      outputs.insert(outputs.end(), {sums[i], scope.at(losses[i].output)});
+      shapes.push_back(outputs.back().shape());
+    }
     return {{program, context_.threads},
-            compile(program, {loss, output}, context_, wire(program, group)),
-            output.shape()};
+            compile(program, outputs, context_, wire(program, group)),
+            shapes};
   }
   std::vector<Value> outputs = shoal::gradients(loss, row_weight, parameters);
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -142,25 +164,38 @@ Wiring StepRunner::wire(const Program& program, const PreparedBatch& group) cons
   return wiring;
 }
 
-double StepRunner::run(const PreparedBatch& group, const SlicePlace& place) {
-  const float row_weight = 1.0F / static_cast<float>(place.batch_rows);
+std::vector<const void*> StepRunner::inputs_of(const PreparedBatch& group, const float& row_weight,
+                                               const SlicePlace& place) const {
   std::vector<const void*> inputs;
-  inputs.reserve(group.batch.inputs.size() + values_.size() + 4);
+  inputs.reserve(group.batch.inputs.size() + values_.size() + group.batch.labels.size() + 3);
   for (const auto& [name, tensor] : group.batch.inputs) inputs.push_back(tensor.bytes().data());
   for (size_t i = 0; i < values_.size(); ++i) {
     inputs.push_back(kept_.has(i) ? static_cast<void*>(kept_.values[i])
                                   : values_[i].bytes().data());
   }
-  inputs.insert(inputs.end(), {group.batch.labels.bytes().data(), &row_weight, &place.random_key,
-                               &place.first_row});
+  for (const Tensor& label : group.batch.labels) inputs.push_back(label.bytes().data());
+  inputs.insert(inputs.end(), {&row_weight, &place.random_key, &place.first_row});
+  return inputs;
+}
+
+size_t StepRunner::working_bytes(const PreparedBatch& group) const {
+  return make_plan(group, inputs_of(group, 1, {})).executable->working_bytes();
+}
+
+double StepRunner::run(const PreparedBatch& group, const SlicePlace& place) {
+  const float row_weight = 1.0F / static_cast<float>(place.batch_rows);
+  const std::vector<const void*> inputs = inputs_of(group, row_weight, place);
   Plan& plan = plans_.get(
       group.batch.rows(), [&](Plan& it) { return it.check.passes(inputs); },
       [&] { return make_plan(group, inputs); });
   float loss = 0;
   std::vector<void*> outputs = {&loss};
   if (mode_ == Mode::kEvaluation) {
-    predictions_ = Tensor(DType::kFloat32, plan.predictions);
-    outputs.push_back(predictions_.bytes().data());
+    for (size_t i = 0; i < scores_.size(); ++i) {
+      ScoredOutput& score = scores_[i];
+      score.predictions = Tensor(DType::kFloat32, plan.predictions[i]);
+      outputs.insert(outputs.end(), {&score.loss_sum, score.predictions.bytes().data()});
+    }
   } else {
     for (size_t i = 0; i < gradients_.size(); ++i) {
       outputs.push_back(kept_.has(i) ? kept_.gradients[i]

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ps/step.h"
+#include "trainer/metrics/scoreboard.h"
 #include "trainer/step/batch_pipeline.h"
 #include "trainer/step/kept_parameters.h"
 #include "worker/runtime/context.h"
@@ -36,23 +37,33 @@ class StepRunner {
   // parameters are not among these, nor among the gradients.
   std::vector<ps::Read> reads(const PreparedBatch& group, bool with_dense = true);
 
-  // Returns the sum of the rows' losses. Throws InputError for an index out of range.
+  // Returns the sum of the rows' losses, each the weighted sum of the job's. Throws InputError for
+  // an index out of range.
   double run(const PreparedBatch& group, const SlicePlace& place = {});
+
+  // Plans the group as `run` would, after `reads`, and runs nothing.
+  size_t working_bytes(const PreparedBatch& group) const;
 
   // What the last run gave, valid until the next. Gradients are this group's share of the whole
   // batch's, and a running statistic's is its share of the new value.
   std::vector<ps::Gradient> gradients(const PreparedBatch& group) const;
-  const Tensor& predictions() const { return predictions_; }
+  std::span<const ScoredOutput> scores() const { return scores_; }  // By loss.
 
  private:
   struct Plan {
     AssumptionCheck check;
     std::unique_ptr<Executable> executable;
-    Shape predictions;
+    std::vector<Shape> predictions;
     int64_t dense_version = 0;  // Of its last run.
   };
 
+  // They refer to the arguments.
+  std::vector<const void*> inputs_of(const PreparedBatch& group, const float& row_weight,
+                                     const SlicePlace& place) const;
   Plan make_plan(const PreparedBatch& group, const std::vector<const void*>& inputs) const;
+  // For each loss, its sum over the rows.
+  std::vector<Value> loss_sums(const Scope& scope, std::span<const Value> labels, Value row_weight,
+                               int64_t rows) const;
   Wiring wire(const Program& program, const PreparedBatch& group) const;
   // For a table, a row for every id in the group, so that its plan does not depend on how many
   // are distinct.
@@ -68,7 +79,7 @@ class StepRunner {
   std::vector<Tensor> values_;
   int64_t dense_version_ = 0;  // Counts the times that the dense values were read.
   std::vector<Tensor> gradients_;
-  Tensor predictions_;
+  std::vector<ScoredOutput> scores_;
 };
 
 }  // namespace shoal

@@ -26,6 +26,8 @@ class Executable {
                           std::span<void* const> outputs) {
     run(inputs, outputs);
   }
+  // Of the buffers that it keeps between its steps. 0 if it cannot tell.
+  virtual size_t working_bytes() const { return 0; }
 };
 
 }  // namespace shoal

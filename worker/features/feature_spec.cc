@@ -62,15 +62,25 @@ void check_options_apply(const FeatureSpec& spec) {
   allow(spec.missing.has_value(), "missing", !ids, "a missing id has a row of its own");
   allow(spec.clip.has_value(), "clip", !ids, "it is for numbers");
   allow(spec.name_space.has_value(), "namespace", ids, "it is for hash and vocabulary");
+  allow(!spec.crosses.empty(), "crosses", ids, "it is for hash and vocabulary");
+  if (!spec.crosses.empty() && (spec.split || spec.length)) {
+    throw InputError("`crosses` cannot go with lists: give them an input of their own");
+  }
   allow(spec.split.has_value(), "split", !bucketize, "padding would look like bucket 0");
   allow(spec.factor.has_value(), "factor", transform == Transform::kScale, "it is for scale");
   allow(spec.boundaries.has_value(), "boundaries", bucketize, "it is for bucketize");
   allow(spec.buckets.has_value(), "buckets", bucketize, "it is for bucketize");
-  if (spec.length && !spec.split) {
-    throw InputError("`length` needs `split`, the text between a list's items");
-  }
+  allow(spec.length.has_value(), "length", !bucketize, "padding would look like bucket 0");
   if (bucketize && spec.boundaries.has_value() == spec.buckets.has_value()) {
     throw InputError("bucketize needs either `boundaries` or `buckets`");
+  }
+}
+
+void check_boundaries(const std::optional<std::vector<double>>& list) {
+  if (!list) return;
+  if (list->empty() || !std::ranges::all_of(*list, [](double it) { return std::isfinite(it); }) ||
+      std::ranges::adjacent_find(*list, std::greater_equal()) != list->end()) {
+    throw InputError("`boundaries` must be one or more finite numbers in increasing order");
   }
 }
 
@@ -91,11 +101,15 @@ void check_option_values(const FeatureSpec& spec) {
   if (spec.buckets && (*spec.buckets < 2 || *spec.buckets > kMaxBuckets)) {
     throw InputError("`buckets` must be from 2 to {}, but is {}", kMaxBuckets, *spec.buckets);
   }
-  if (const auto& list = spec.boundaries) {
-    if (list->empty() || !std::ranges::all_of(*list, finite) ||
-        std::ranges::adjacent_find(*list, std::greater_equal()) != list->end()) {
-      throw InputError("`boundaries` must be one or more finite numbers in increasing order");
+  if (spec.first_index.value_or(0) != 0 && spec.first_index != 1) {
+    throw InputError("`first_index` must be 0 or 1");
+  }
+  check_boundaries(spec.boundaries);
+  for (const Cross& cross : spec.crosses) {
+    if (cross.size() < 2) {
+      throw InputError(R"(each of `crosses` needs two columns or more, as in [["user", "city"]])");
     }
+    for (const CrossPart& part : cross) check_boundaries(part.boundaries);
   }
   expand_ranges(spec.columns);
 }

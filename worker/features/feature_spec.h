@@ -20,9 +20,18 @@ std::string_view format_as(Transform transform);
 // Throws InputError, listing the transforms.
 Transform parse_transform(std::string_view name);
 
+// A column's share of a cross: its id, or with `boundaries` its number's bucket.
+struct CrossPart {
+  std::string column;
+  std::optional<std::vector<double>> boundaries;
+};
+using Cross = std::vector<CrossPart>;
+
 // One entry of [data.inputs], key for key.
 struct FeatureSpec {
-  std::vector<std::string> columns;  // May hold ranges. Empty: the column named like the input.
+  // May hold ranges. Empty, with no crosses: the column named like the input.
+  std::vector<std::string> columns;
+  std::vector<Cross> crosses;  // Each gives one more id, after those of the columns.
   Transform transform = Transform::kNone;
   std::optional<double> missing;
   std::optional<std::pair<double, double>> clip;  // Either end may be infinite.
@@ -32,6 +41,7 @@ struct FeatureSpec {
   std::optional<double> factor;
   std::optional<std::vector<double>> boundaries;
   std::optional<int64_t> buckets;
+  std::optional<int64_t> first_index;  // Of libsvm's features: 0 or 1. Fitting sets it.
 };
 
 // By the name of the model's input.
@@ -58,6 +68,7 @@ enum class LabelKind {
   kBinary,  // float32 [rows, width], each from 0 to 1.
   kClass,   // int64 [rows], each below `classes`.
   kReal,    // float32 [rows, width].
+  kWeight,  // float32 [rows, 1], none negative: how much each row counts.
 };
 
 // What the loss expects of the labels.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/random.h"
+#include "worker/features/crosses.h"
 #include "worker/features/field.h"
 #include "worker/features/keys.h"
 #include "worker/features/text.h"
@@ -190,7 +191,14 @@ RecipeFitter::~RecipeFitter() = default;
 
 void RecipeFitter::observe(const Columns& columns, const std::vector<bool>& training) {
   std::vector<FeatureFitter::Sighting> sightings;
-  for (FeatureFitter& feature : features_) feature.observe(columns, training, sightings);
+  for (size_t i = 0; i < features_.size(); ++i) {
+    const std::vector<Cross>& crosses = plan_.features()[i].spec.crosses;
+    if (crosses.empty()) {
+      features_[i].observe(columns, training, sightings);
+    } else {
+      features_[i].observe(with_crosses(crosses, columns), training, sightings);
+    }
+  }
   std::ranges::stable_sort(sightings, {}, &FeatureFitter::Sighting::row);
   for (const auto& seen : sightings) seen.counter->add(seen.key, *seen.name_space, seen.text);
 }
@@ -205,7 +213,7 @@ Recipe RecipeFitter::finish() const {
     if (!vocabulary) vocabulary = std::make_shared<Vocabulary>(fitter.counter()->finish());
     features.back().vocabulary = vocabulary;
   }
-  return {std::move(features), plan_.label(), plan_.names()};
+  return {std::move(features), plan_.labels(), plan_.names()};
 }
 
 }  // namespace shoal

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "worker/features/crosses.h"
 #include "worker/features/transform.h"
 #include "worker/features/vocabulary.h"
 
@@ -51,7 +52,14 @@ Feature plan_feature(const ModelInput& input, const FeatureSpec& given) {
   check_input_takes(given, input);
   Feature feature{input, given};
   FeatureSpec& spec = feature.spec;
-  spec.columns = given.columns.empty() ? std::vector{input.name} : expand_ranges(given.columns);
+  spec.columns = expand_ranges(given.columns);
+  for (const Cross& cross : spec.crosses) {
+    if (std::ranges::count(spec.columns, name_of(cross)) > 0) {
+      throw InputError("data.inputs.{}: it has '{}' twice", input.name, name_of(cross));
+    }
+    spec.columns.push_back(name_of(cross));
+  }
+  if (spec.columns.empty()) spec.columns = {input.name};
   if (spec.split && !spec.length) {
     if (std::ranges::count(input.shape, -1) > 0) {
       throw InputError("data.inputs.{}: `split` needs `length`, as the model does not fix it",
@@ -64,11 +72,21 @@ Feature plan_feature(const ModelInput& input, const FeatureSpec& given) {
 
 }  // namespace
 
-Recipe::Recipe(std::vector<Feature> features, LabelSpec label, std::vector<std::string> names)
-    : features_(std::move(features)), label_(std::move(label)), names_(std::move(names)) {}
+std::vector<std::string> Feature::raw_columns() const {
+  std::vector<std::string> columns = spec.columns;
+  columns.resize(columns.size() - spec.crosses.size());
+  for (const Cross& cross : spec.crosses) {
+    std::ranges::transform(cross, std::back_inserter(columns), &CrossPart::column);
+  }
+  return columns;
+}
+
+Recipe::Recipe(std::vector<Feature> features, std::vector<LabelSpec> labels,
+               std::vector<std::string> names)
+    : features_(std::move(features)), labels_(std::move(labels)), names_(std::move(names)) {}
 
 Recipe Recipe::plan(const std::vector<ModelInput>& inputs, const FeatureSpecs& specs,
-                    LabelSpec label, const std::vector<std::string>& names) {
+                    std::vector<LabelSpec> labels, const std::vector<std::string>& names) {
   std::vector<std::string_view> input_names;
   input_names.reserve(inputs.size());
   for (const ModelInput& input : inputs) input_names.push_back(input.name);
@@ -78,19 +96,10 @@ Recipe Recipe::plan(const std::vector<ModelInput>& inputs, const FeatureSpecs& s
                        fmt::join(input_names, ", "));
     }
   }
-  const LabelKind kind = label.type.kind;
-  if (kind != LabelKind::kNone && label.columns.empty()) {
-    throw InputError("data.label is missing: the loss needs the name of the label column");
+  for (LabelSpec& label : labels) {
+    label.columns = expand_ranges(label.columns);
+    if (label.columns.empty()) throw InputError("a label has no column");
   }
-  if (kind == LabelKind::kNone && !label.columns.empty()) {
-    throw InputError(
-        "data.label is set, but the loss takes no labels; give the column to the "
-        "model as one of its inputs");
-  }
-  if (label.positive && kind != LabelKind::kBinary) {
-    throw InputError("data.positive applies only to binary labels");
-  }
-  label.columns = expand_ranges(label.columns);
 
   std::vector<Feature> features;
   features.reserve(inputs.size());
@@ -98,7 +107,7 @@ Recipe Recipe::plan(const std::vector<ModelInput>& inputs, const FeatureSpecs& s
     const auto spec = specs.find(input.name);
     features.push_back(plan_feature(input, spec == specs.end() ? FeatureSpec{} : spec->second));
   }
-  return {std::move(features), std::move(label), expand_ranges(names)};
+  return {std::move(features), std::move(labels), expand_ranges(names)};
 }
 
 const Feature& Recipe::feature(std::string_view input) const {
@@ -110,11 +119,19 @@ const Feature& Recipe::feature(std::string_view input) const {
 
 std::vector<std::string> Recipe::columns() const {
   std::vector<std::string> columns;
-  std::set<std::string_view> seen;
+  std::set<std::string> seen;
   for (const Feature& feature : features_) {
-    for (const std::string& column : feature.spec.columns) {
+    for (const std::string& column : feature.raw_columns()) {
       if (seen.insert(column).second) columns.push_back(column);
     }
+  }
+  return columns;
+}
+
+std::vector<std::string> Recipe::label_columns() const {
+  std::vector<std::string> columns;
+  for (const LabelSpec& label : labels_) {
+    columns.insert(columns.end(), label.columns.begin(), label.columns.end());
   }
   return columns;
 }
@@ -123,17 +140,25 @@ Recipe Recipe::restricted_to(const std::vector<std::string>& inputs) const {
   std::vector<Feature> features;
   features.reserve(inputs.size());
   for (const std::string& input : inputs) features.push_back(feature(input));
-  return {std::move(features), label_, names_};
+  return {std::move(features), labels_, names_};
 }
 
 NamedTensors Recipe::apply(const Columns& columns) const {
   NamedTensors inputs;
   for (const Feature& feature : features_) {
-    inputs.emplace(feature.input.name, make_input(feature, columns));
+    const std::vector<Cross>& crosses = feature.spec.crosses;
+    inputs.emplace(feature.input.name, crosses.empty()
+                                           ? make_input(feature, columns)
+                                           : make_input(feature, with_crosses(crosses, columns)));
   }
   return inputs;
 }
 
-Tensor Recipe::labels(const Columns& columns) const { return make_labels(label_, columns); }
+std::vector<Tensor> Recipe::read_labels(const Columns& columns) const {
+  std::vector<Tensor> labels;
+  labels.reserve(labels_.size());
+  for (const LabelSpec& label : labels_) labels.push_back(make_labels(label, columns));
+  return labels;
+}
 
 }  // namespace shoal

@@ -12,8 +12,9 @@ namespace {
 using Json = nlohmann::json;
 using Vocabularies = std::vector<std::shared_ptr<const Vocabulary>>;
 
-constexpr int kVersion = 1;
-constexpr std::array<std::string_view, 4> kLabelKinds = {"none", "binary", "class", "real"};
+constexpr int kLatestVersion = 2;
+constexpr std::array<std::string_view, 5> kLabelKinds = {"none", "binary", "class", "real",
+                                                         "weight"};
 
 template <typename T>
 void put(Json& object, const char* key, const std::optional<T>& value) {
@@ -35,13 +36,32 @@ DType parse_dtype(const std::string& name) {
   throw InputError("unknown dtype \"{}\"", name);
 }
 
+Json write_cross(const Cross& cross) {
+  Json parts = Json::array();
+  for (const CrossPart& part : cross) {
+    put(parts.emplace_back(Json{{"column", part.column}}), "boundaries", part.boundaries);
+  }
+  return parts;
+}
+
+Cross read_cross(const Json& parts) {
+  Cross cross;
+  for (const Json& json : parts) {
+    CrossPart& part = cross.emplace_back(CrossPart{json.at("column").get<std::string>()});
+    get(json, "boundaries", part.boundaries);
+  }
+  return cross;
+}
+
 Json write_feature(const Feature& feature, Vocabularies& vocabularies) {
   const FeatureSpec& spec = feature.spec;
-  Json json = {{"input", feature.input.name},
-               {"dtype", format_as(feature.input.dtype)},
-               {"shape", feature.input.shape},
-               {"columns", spec.columns},
-               {"transform", format_as(spec.transform)}};
+  Json json = {
+      {"input", feature.input.name},
+      {"dtype", format_as(feature.input.dtype)},
+      {"shape", feature.input.shape},
+      {"columns", std::vector(spec.columns.begin(), spec.columns.end() - std::ssize(spec.crosses))},
+      {"transform", format_as(spec.transform)}};
+  for (const Cross& cross : spec.crosses) json["crosses"].push_back(write_cross(cross));
   put(json, "table_rows", feature.input.table_rows);
   put(json, "missing", spec.missing);
   put(json, "clip", spec.clip);  // An infinite end is written as null.
@@ -51,6 +71,7 @@ Json write_feature(const Feature& feature, Vocabularies& vocabularies) {
   put(json, "factor", spec.factor);
   put(json, "boundaries", spec.boundaries);
   put(json, "buckets", spec.buckets);
+  put(json, "first_index", spec.first_index);
   if (!feature.centers.empty()) json["centers"] = feature.centers;
   if (!feature.spreads.empty()) json["spreads"] = feature.spreads;
   if (!feature.quantiles.empty()) json["quantiles"] = feature.quantiles;
@@ -70,6 +91,7 @@ Feature read_feature(const Json& json, const Vocabularies& vocabularies) {
   json.at("shape").get_to(feature.input.shape);
   json.at("columns").get_to(spec.columns);
   spec.transform = parse_transform(json.at("transform").get<std::string>());
+  for (const Json& cross : json.value("crosses", Json())) spec.crosses.push_back(read_cross(cross));
   get(json, "table_rows", feature.input.table_rows);
   get(json, "missing", spec.missing);
   if (json.contains("clip")) {
@@ -84,6 +106,7 @@ Feature read_feature(const Json& json, const Vocabularies& vocabularies) {
   get(json, "factor", spec.factor);
   get(json, "boundaries", spec.boundaries);
   get(json, "buckets", spec.buckets);
+  get(json, "first_index", spec.first_index);
   // Holds a stored feature to the rules for a typed one.
   feature = Recipe::plan({feature.input}, {{feature.input.name, spec}}).features()[0];
 
@@ -100,6 +123,16 @@ Feature read_feature(const Json& json, const Vocabularies& vocabularies) {
   return feature;
 }
 
+Json write_label(const LabelSpec& label) {
+  Json json = {{"kind", kLabelKinds[static_cast<size_t>(label.type.kind)]},
+               {"width", label.type.width},
+               {"classes", label.type.classes},
+               {"columns", label.columns}};
+  put(json, "positive", label.positive);
+  if (!label.classes.empty()) json["class_names"] = label.classes;
+  return json;
+}
+
 LabelSpec read_label(const Json& json) {
   LabelSpec label;
   const auto kind = std::ranges::find(kLabelKinds, json.at("kind").get<std::string>());
@@ -109,13 +142,33 @@ LabelSpec read_label(const Json& json) {
   json.at("classes").get_to(label.type.classes);
   json.at("columns").get_to(label.columns);
   get(json, "positive", label.positive);
-  return Recipe::plan({}, {}, label).label();
+  label.classes = json.value("class_names", label.classes);
+  return label;
+}
+
+std::vector<LabelSpec> read_label_list(const Json& recipe, int version) {
+  std::vector<LabelSpec> labels;
+  for (const Json& json : version == 1 ? Json::array({recipe.at("label")}) : recipe.at("labels")) {
+    LabelSpec label = read_label(json);
+    if (label.type.kind != LabelKind::kNone) labels.push_back(std::move(label));
+  }
+  return Recipe::plan({}, {}, std::move(labels)).labels();
+}
+
+// Runs resume only under the same recipe text, so one that version 1 can express stays in that.
+bool fits_first_version(const Recipe& recipe) {
+  const std::vector<LabelSpec>& labels = recipe.labels();
+  const bool is_one_label =
+      labels.size() == 1 && labels[0].classes.empty() && labels[0].type.kind != LabelKind::kWeight;
+  return (labels.empty() || is_one_label) &&
+         std::ranges::all_of(recipe.features(), [](auto& it) { return it.spec.crosses.empty(); });
 }
 
 Recipe read_recipe(const Json& json) {
   const int version = json.at("version").get<int>();
-  if (version != kVersion) {
-    throw InputError("it has version {}, and this Shoal reads version {}", version, kVersion);
+  if (version < 1 || version > kLatestVersion) {
+    throw InputError("it has version {}, and this Shoal reads up to version {}", version,
+                     kLatestVersion);
   }
   Vocabularies vocabularies;
   for (const Json& list : json.at("vocabularies")) {
@@ -129,22 +182,23 @@ Recipe read_recipe(const Json& json) {
   for (const Json& feature : json.at("features")) {
     features.push_back(read_feature(feature, vocabularies));
   }
-  return {std::move(features), read_label(json.at("label")),
+  return {std::move(features), read_label_list(json, version),
           json.at("names").get<std::vector<std::string>>()};
 }
 
 }  // namespace
 
 std::string Recipe::to_json() const {
-  Json json = {{"version", kVersion},
+  Json json = {{"version", fits_first_version(*this) ? 1 : kLatestVersion},
                {"names", names_},
                {"features", Json::array()},
                {"vocabularies", Json::array()}};
-  json["label"] = {{"kind", kLabelKinds[static_cast<size_t>(label_.type.kind)]},
-                   {"width", label_.type.width},
-                   {"classes", label_.type.classes},
-                   {"columns", label_.columns}};
-  put(json["label"], "positive", label_.positive);
+  if (json["version"] == 1) {
+    json["label"] = write_label(labels_.empty() ? LabelSpec{} : labels_[0]);
+  } else {
+    json["labels"] = Json::array();
+    for (const LabelSpec& label : labels_) json["labels"].push_back(write_label(label));
+  }
   Vocabularies vocabularies;
   for (const Feature& feature : features_) {
     json["features"].push_back(write_feature(feature, vocabularies));

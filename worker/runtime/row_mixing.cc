@@ -112,7 +112,9 @@ RowMixing find_row_mixing(const Graph& graph, const TwoLowerings& lowerings) {
   for (const Node& node : graph.nodes) {
     if (analysis.mixes_rows(node) && !result.node) result.node = node.describe();
   }
-  result.summed_terms = analysis.summaries[graph.outputs[0].name].sums;
+  for (const ValueInfo& output : graph.outputs) {
+    result.summed_terms[output.name] = analysis.summaries[output.name].sums;
+  }
   return result;
 }
 

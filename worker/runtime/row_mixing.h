@@ -22,8 +22,8 @@ struct LossTerm {
 struct RowMixing {
   // The first node whose result cannot be put together from those of a batch's slices.
   std::optional<std::string> node;
-  // If the first output is a loss, its terms that are sums over the rows. The rest are means.
-  std::vector<LossTerm> summed_terms;
+  // For each output that is a loss, its terms that are sums over the rows. The rest are means.
+  std::map<std::string, std::vector<LossTerm>> summed_terms;
 };
 
 RowMixing find_row_mixing(const Graph& graph, const TwoLowerings& lowerings);

@@ -10,11 +10,10 @@ namespace shoal::testing {
 class DataTest : public ::testing::Test {
  protected:
   DataTest() {
-    request.config.label = "y";
     request.config.shuffle = false;
     request.config.inputs["id"] = {.transform = Transform::kHash};
     request.inputs = {{"x", DType::kFloat32, {1}}, {"id", DType::kInt64, {}}};
-    request.labels.kind = LabelKind::kBinary;
+    request.labels = {{{LabelKind::kBinary}, {"y"}}};
   }
 
   Dataset prepare(IfChanged if_changed = IfChanged::kRebuild) {
@@ -46,8 +45,8 @@ class DataTest : public ::testing::Test {
   // For comparing two batches.
   static auto values_of(const Batch& batch) {
     return std::tuple(batch.inputs.at("x").to_vector<float>(),
-                      batch.inputs.at("id").to_vector<int64_t>(), batch.labels.to_vector<float>(),
-                      batch.row_numbers);
+                      batch.inputs.at("id").to_vector<int64_t>(),
+                      batch.labels[0].to_vector<float>(), batch.row_numbers);
   }
 
   TemporaryFolder folder;

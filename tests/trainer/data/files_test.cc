@@ -23,8 +23,8 @@ TEST_F(Csv, GivesTheModelsInputs) {
   EXPECT_EQ(batch.inputs.at("x").shape(), (Shape{2, 1}));
   EXPECT_THAT(batch.inputs.at("x").to_vector<float>(), ElementsAre(1.5, -2));
   EXPECT_THAT(batch.inputs.at("id").to_vector<int64_t>(), ElementsAre(key("007"), key(" a,\"b\n")));
-  EXPECT_EQ(batch.labels.shape(), (Shape{2, 1}));
-  EXPECT_THAT(batch.labels.to_vector<float>(), ElementsAre(1, 0));
+  EXPECT_EQ(batch.labels[0].shape(), (Shape{2, 1}));
+  EXPECT_THAT(batch.labels[0].to_vector<float>(), ElementsAre(1, 0));
 }
 
 TEST_F(Csv, AsPeopleSaveItGivesTheCleanFilesResult) {
@@ -70,7 +70,7 @@ TEST_F(Csv, FieldsAreCountedInEachRowWithoutQuotes) {
 
 TEST_F(Csv, NumbersAsNamesDoNotMakeARowAHeader) {
   request.config.names = {"{0..2}"};
-  request.config.label = "0";
+  request.labels[0].columns = {"0"};
   request.config.inputs["x"].columns = {"1"};
   request.config.inputs["id"].columns = {"2"};
   EXPECT_EQ(prepare("1,0,2\n0,5,5\n").train_rows(), 2);
@@ -142,7 +142,7 @@ TEST_F(Csv, AWrongFileIsExplained) {
   EXPECT_THAT(preparing("PAR1", "a.parquet"), FailsWith("a.parquet", "Parquet"));
   EXPECT_THAT(preparing("{}", "a.jsonl.gz"), FailsWith("JSON Lines"));
   EXPECT_THAT(preparing("x,id,y\n"), FailsWith("no rows", "train.csv"));
-  request.config.positive = "yes";
+  request.labels[0].positive = "yes";
   EXPECT_THAT(preparing("x,id,y\n1,a,Yes\n"), FailsWith("\"yes\" never occurs", "'y'", "Yes"));
   request.config.names = {"c{1..4}"};
   EXPECT_THAT(preparing("1,a,0\n"), FailsWith("line 1", "3 fields", "lists 4"));
@@ -181,8 +181,8 @@ TEST_F(Arrays, GiveWhatTheSameRowsInCsvGive) {
 TEST_F(Arrays, MayBeDeflatedTextOrInFortranOrder) {
   request.inputs = {{"x", DType::kFloat32, {2}}, {"id", DType::kInt64, {2}}};
   request.config.inputs["id"].columns = {"city", "code"};
-  request.config.label = "answer";
-  request.config.positive = "yes";
+  request.labels[0].columns = {"answer"};
+  request.labels[0].positive = "yes";
   request.config.train = {numpy_fixture("rows.npz"), numpy_fixture("rows_deflated.npz")};
   const Dataset dataset = prepare();
   const KeyHasher city("city");
@@ -193,7 +193,7 @@ TEST_F(Arrays, MayBeDeflatedTextOrInFortranOrder) {
     EXPECT_THAT(batch.inputs.at("id").to_vector<int64_t>(),
                 ElementsAre(-1558767857826245008, code("007"), city(""), code("7"),
                             4867179500819308106, code("abcd")));
-    EXPECT_THAT(batch.labels.to_vector<int>(), ElementsAre(1, 0, 1));
+    EXPECT_THAT(batch.labels[0].to_vector<int>(), ElementsAre(1, 0, 1));
   }
   EXPECT_EQ(dataset.describe_element("x", 1), "column 'x'[1]");
   EXPECT_EQ(dataset.describe_element("id", 1), "column 'code'");

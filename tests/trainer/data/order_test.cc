@@ -124,13 +124,13 @@ TEST_F(Order, IsTheFilesWithoutShuffle) {
 }
 
 TEST_F(Order, AnEmptyRangeHasTensorsWithoutRows) {
-  request.labels = {.kind = LabelKind::kClass, .classes = 2};
+  request.labels[0].type = {.kind = LabelKind::kClass, .classes = 2};
   request.inputs[0].shape = {-1};
   BatchReader reader(prepare(numbered_rows(0, 2)));
   for (const Batch& batch : {reader.read_train(0, 2, 2), reader.read_eval(0, 0)}) {
     EXPECT_EQ(batch.inputs.at("x").shape(), (Shape{0, 1}));
-    EXPECT_EQ(batch.labels.shape(), Shape{0});
-    EXPECT_EQ(batch.labels.dtype(), DType::kInt64);
+    EXPECT_EQ(batch.labels[0].shape(), Shape{0});
+    EXPECT_EQ(batch.labels[0].dtype(), DType::kInt64);
   }
 }
 
@@ -150,7 +150,6 @@ TEST_F(Order, NeedsNoLabelAndNoThread) {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   };
   const auto before = threads();
-  request.config.label.reset();
   request.labels = {};
   const Batch batch = whole_epoch(prepare(numbered_rows(0, 9000)));
   EXPECT_EQ(batch.rows(), 9000);

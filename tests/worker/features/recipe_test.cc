@@ -217,8 +217,8 @@ TEST(Specs, ExpandRanges) {
 TEST(Labels, AreCheckedForTheirKind) {
   const auto labels = [](LabelType type, const Column& column,
                          std::optional<std::string> positive = {}) {
-    const Recipe recipe = Recipe::plan({}, {}, {type, {"y"}, std::move(positive)});
-    return Recipe::from_json(recipe.to_json()).labels({{"y", column}}).to_vector<double>();
+    const Recipe recipe = Recipe::plan({}, {}, {{type, {"y"}, std::move(positive)}});
+    return Recipe::from_json(recipe.to_json()).read_labels({{"y", column}})[0].to_vector<double>();
   };
   const LabelType binary{LabelKind::kBinary};
   const LabelType classes{.kind = LabelKind::kClass, .classes = 3};
@@ -232,7 +232,7 @@ TEST(Labels, AreCheckedForTheirKind) {
   EXPECT_THAT([&] { labels(binary, text({"yes"})); }, FailsWith("data.positive"));
   EXPECT_THAT([&] { labels(binary, text({""}), "yes"); }, FailsWith("missing"));
   EXPECT_THAT([&] { labels(classes, text({"3"})); }, FailsWith("'3'", "0 to 2"));
-  EXPECT_THAT([&] { labels(classes, text({"cat"})); }, FailsWith("'cat'", "numbers"));
+  EXPECT_THAT([&] { labels(classes, text({"cat"})); }, FailsWith("'cat'", "data.classes"));
   EXPECT_THAT([&] { labels(classes, wide); }, FailsWith("width 2"));
 }
 
@@ -255,7 +255,7 @@ TEST(StoredRecipe, RestrictedToSomeInputsNeedsOnlyTheirColumns) {
 
 TEST(StoredRecipe, IsRefusedWhenDamagedOrNewer) {
   EXPECT_THAT([] { Recipe::from_json(kVersion1.substr(0, 99)); }, FailsWith("damaged"));
-  EXPECT_THAT([] { Recipe::from_json(R"({"version": 2})"); }, FailsWith("version 2"));
+  EXPECT_THAT([] { Recipe::from_json(R"({"version": 3})"); }, FailsWith("version 3"));
   std::string json(kVersion1);
   json.replace(json.find("[30]"), 4, "[]");
   const Recipe recipe = Recipe::from_json(json);

@@ -34,6 +34,8 @@ class Plan::Runner final : public Executable {
     }
   }
 
+  size_t working_bytes() const override { return arena_.bytes().size(); }
+
  private:
   void run_timed(const Step& step) {
     const auto begin = Timeline::Clock::now();

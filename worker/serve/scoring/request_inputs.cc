@@ -38,7 +38,7 @@ InputMaker::InputMaker(std::vector<ValueInfo> inputs, const Recipe& recipe)
   for (const ValueInfo& input : inputs_) known_names_.insert(input.name);
   known_names_.insert(columns_.begin(), columns_.end());
   // A row that is copied from the training data has them.
-  known_names_.insert(recipe.label().columns.begin(), recipe.label().columns.end());
+  for (const std::string& column : recipe.label_columns()) known_names_.insert(column);
 }
 
 InputMaker::Given InputMaker::by_name(const InferRequest& request) const {
@@ -61,8 +61,8 @@ InputMaker::Forms InputMaker::forms_of(const Given& given, const ValueInfo& inpu
   Forms forms{.is_ready = ready != given.end() && has_declared_form(*ready->second, input)};
   const auto recipe = recipes_.find(input.name);
   if (recipe == recipes_.end()) return forms;
-  const FeatureSpec& spec = recipe->second.features()[0].spec;
-  forms.is_raw = std::ranges::all_of(spec.columns, [&](auto& it) { return given.contains(it); });
+  forms.is_raw = std::ranges::all_of(recipe->second.features()[0].raw_columns(),
+                                     [&](auto& it) { return given.contains(it); });
   return forms;
 }
 
@@ -99,7 +99,7 @@ Reading InputMaker::choose_reading(const Given& given, const std::vector<ValueIn
 Tensor InputMaker::transform(const Given& given, const std::string& input) const {
   const Recipe& recipe = recipes_.find(input)->second;
   Columns columns;
-  for (const std::string& name : recipe.features()[0].spec.columns) {
+  for (const std::string& name : recipe.features()[0].raw_columns()) {
     columns.emplace(name, column_of(*given.at(name)));
   }
   try {

@@ -50,9 +50,9 @@ void write_rows(const Path& path, int64_t rows) {
 
 DataRequest request_for(const Path& path) {
   DataRequest request{
-      .config = {.train = {path}, .label = "label"},
+      .config = {.train = {path}},
       .inputs = {{"dense", DType::kFloat32, {kNumbers}}, {"ids", DType::kInt64, {kIds}}},
-      .labels = {LabelKind::kBinary}};
+      .labels = {{{LabelKind::kBinary}, {"label"}}}};
   if (path.extension() == ".npz") return request;
   request.config.names = {"label", "I{1..13}", "C{1..26}"};
   request.config.inputs = {
