@@ -23,12 +23,9 @@ shoal_module(serve "${serving}" shoal_commands shoal_ps shoal_scoring shoal_serv
 find_package(prometheus-cpp CONFIG REQUIRED)
 shoal_module(metrics "metrics/exporter.cc;metrics/families.cc" shoal_ps prometheus-cpp::pull)
 
-add_executable(shoal main.cc)
-target_compile_definitions(shoal PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(shoal PRIVATE shoal_commands CLI11::CLI11)
-add_dependencies(shoal shoal_metrics shoal_mpi)
+add_subdirectory(cli)
 
 # Nothing here is hot, so the header-only parsers are not worth a longer build.
-foreach(target shoal_job_file shoal_launch shoal_commands shoal_metrics shoal_serve shoal)
+foreach(target shoal_job_file shoal_launch shoal_commands shoal_metrics shoal_serve)
   target_compile_options(${target} PRIVATE -O1)
 endforeach()

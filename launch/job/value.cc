@@ -5,34 +5,19 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "common/error.h"
+#include "common/spelling.h"
 
 namespace shoal::launch {
 namespace {
 
 using Type = Value::Type;
 
-size_t edit_distance(std::string_view typed, std::string_view known) {
-  std::vector<size_t> row(known.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const unsigned char letter : typed) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (std::tolower(letter) == known[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 std::string suggestion(std::string_view typed, Value::Names known) {
-  const std::string_view nearest = std::ranges::min(
-      known, {}, [&](std::string_view name) { return edit_distance(typed, name); });
-  if (edit_distance(typed, nearest) <= (nearest.size() + 1) / 2) {
-    return fmt::format("did you mean '{}'?", nearest);
+  if (const auto nearest = nearest_name(typed, {known.begin(), known.size()})) {
+    return fmt::format("did you mean '{}'?", *nearest);
   }
   return fmt::format("choose from {}", fmt::join(known.begin(), known.end(), ", "));
 }
