@@ -39,5 +39,14 @@ def test_two_tower_gives_the_same_item_vectors_on_one_worker_and_four(shoal):
     assert_close(*vectors, 0.02)
 
 
+def test_mmoe_stops_early_with_its_best_model(shoal):
+    subprocess.run([sys.executable, ROOT / "examples/flights/prepare.py"], check=True, timeout=600)
+    shoal("train", ROOT / "examples/mmoe/job.toml", "--output", "run")
+    evaluations = metrics(shoal.folder / "run", "eval")
+    best = max(evaluations, key=lambda line: line["late/auc"])
+    assert evaluations.index(best) == len(evaluations) - 3
+    assert best["late/auc"] > 0.78 and best["cancelled/auc"] > 0.9
+
+
 def test_fashion_mnist_reaches_ninety_percent(shoal):
     assert train_example(shoal, "fashion_mnist")["accuracy"] >= 0.9

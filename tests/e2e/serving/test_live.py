@@ -241,3 +241,25 @@ def test_the_online_example_learns_a_new_item(shoal):
     text = subprocess.check_output([sys.executable, example, shoal.folder], text=True, timeout=120)
     before, after = map(float, re.findall(r"chance (\S+)", text))
     assert before < 0.6 and after > 0.8
+
+
+def test_a_job_that_stops_early_ends_up_served_at_its_best_step(shoal):
+    rows = probe(shoal)
+    job = click_job(
+        shoal.folder,
+        click_columns(2000, users=3000),
+        data={"holdout": 0.2},
+        train={"steps": 10**8, "eval_every": EVERY, "early_stopping": {"patience": 60}},
+        output={"publish_every": EVERY},
+    )
+    crosses = [["user", "city"], ["city", {"column": "age", "boundaries": [40]}]]
+    job["data"]["inputs"]["ids"] = {"crosses": crosses, "transform": "hash"}
+    process = shoal.start_training(job)
+    wait_until((shoal.folder / "run").exists, "the job to start")
+    with Served(shoal, "run") as served:
+        assert finish(process).returncode == 0
+        best, _ = checkpoint_steps(shoal.folder / "run")
+        wait_until(lambda: served.version("run") == best, "the best checkpoint")
+        reply = served.call("/v2/models/run/infer", rows)[1]
+    expected = scores(shoal.predict("run/model.onnx", "probe.csv"), "logit")
+    assert_close(output_of(reply).ravel(), expected, 1e-5)
