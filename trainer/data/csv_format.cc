@@ -1,116 +1,62 @@
-#include <arrow/csv/parser.h>
-#include <arrow/memory_pool.h>
-
 #include <algorithm>
+#include <utility>
 
+#include "trainer/data/csv_columns.h"
+#include "trainer/data/csv_fields.h"
+#include "trainer/data/csv_numbers.h"
 #include "trainer/data/csv_records.h"
+#include "trainer/data/csv_table.h"
 #include "trainer/data/format.h"
-#include "trainer/data/plain_rows.h"
 #include "worker/features/text.h"
 
 // In a Chunk, `origin` is the offset of `bytes` in the decompressed file, and row i lies from
-// offsets[i] to offsets[i + 1], with its line end and any blank lines after it. The cache's offsets
-// file has the same for the whole file, from Placement::starts[0]; starts[1] is where the file's
-// text begins in the spool.
+// offsets[i] to offsets[i + 1], with its line end and any lines passed over after it. The cache's
+// offsets file has the same for the whole file, from Placement::starts[0]; starts[1] is where the
+// file's text begins in the spool.
 
 namespace shoal::data {
 namespace {
 
-std::string_view without_line_ends(std::string_view row, char delimiter) {
-  size_t end = row.size();
-  while (end > 0 && is_blank(row[end - 1], delimiter)) --end;
-  while (end < row.size() && row[end] != '\n' && row[end] != '\r') ++end;
-  return row.substr(0, end);
+std::string_view without_line_end(std::string_view record) {
+  while (record.ends_with('\n') || record.ends_with('\r')) record.remove_suffix(1);
+  return record;
 }
 
-std::string_view text_of(RowRef row, char delimiter) {
-  const uint64_t start = row.chunk->offsets[row.index];
-  const uint64_t end = row.chunk->offsets[row.index + 1];
-  return without_line_ends(row.chunk->bytes.substr(start, end - start), delimiter);
-}
-
-bool is_blank_line(std::string_view record, char delimiter) {
-  return std::ranges::all_of(record, [&](char c) { return is_blank(c, delimiter); });
-}
-
-// Null unless `text` is `rows` rows of `fields` fields; -1 takes the first row's count. This is
-// the part of Arrow's reader that runs on the calling thread.
-std::shared_ptr<arrow::csv::BlockParser> parse(std::string_view text, char delimiter,
-                                               int32_t fields, int32_t rows) {
-  auto options = arrow::csv::ParseOptions::Defaults();
-  options.delimiter = delimiter;
-  options.newlines_in_values = true;
-  auto parser = std::make_shared<arrow::csv::BlockParser>(arrow::system_memory_pool(), options,
-                                                          fields, -1, rows);
-  uint32_t parsed = 0;
-  const bool whole = parser->ParseFinal(text, &parsed).ok() && parser->num_rows() == rows;
-  return whole && parsed == text.size() ? parser : nullptr;
-}
-
-// Spaces inside quotes are meant; those outside are layout.
-std::string_view cell_of(const uint8_t* data, uint32_t size, bool keep_spaces) {
-  const std::string_view cell(reinterpret_cast<const char*>(data), size);
-  return keep_spaces ? cell : trimmed(cell);
-}
-
-std::vector<std::string> fields_of(std::string_view row, char delimiter) {
-  std::vector<std::string> fields;
-  if (const auto parser = parse(std::string(row) + '\n', delimiter, -1, 1)) {
-    std::ignore = parser->VisitLastRow([&](const uint8_t* data, uint32_t size, bool) {
-      fields.emplace_back(cell_of(data, size, false));
-      return arrow::Status::OK();
-    });
+// A guess at why the file does not give the columns wanted.
+std::string_view hint_for(std::string_view text, const CsvTable& table) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  if (line.starts_with('{')) return "; it looks like JSON Lines, so name it .jsonl";
+  if (table.field_count == 1 && line.find(' ') != line.npos) {
+    const bool is_libsvm =
+        line.find(':') != line.npos && parse_number(line.substr(0, line.find(' ')));
+    return is_libsvm ? "; it looks like libsvm, so name it .libsvm"
+                     : "; separate its fields with commas, semicolons, tabs or pipes";
   }
-  return fields;
-}
-
-// A guess at why the first line does not give the columns wanted.
-std::string_view hint_for(std::string_view line, const std::vector<std::string>& fields,
-                          char delimiter) {
-  const auto outnumbers_fields = [&](char c) {
-    return c != delimiter && std::ranges::count(line, c) >= std::ssize(fields);
-  };
-  if (line.starts_with('{')) return "; it looks like JSON Lines, which is not supported";
-  if (outnumbers_fields(';')) return "; it looks semicolon-separated, so save it with commas";
-  if (outnumbers_fields('\t')) return "; it looks tab-separated, so name it .tsv";
-  if (outnumbers_fields(',')) return "; it looks comma-separated, so name it .csv";
-  if (outnumbers_fields(':') && parse_number(line.substr(0, line.find(' ')))) {
-    return "; it looks like libsvm, which is not supported";
-  }
-  if (std::ranges::any_of(fields,
-                          [](const auto& field) { return parse_integer(field).has_value(); })) {
-    return "; if it has no header, list its columns in data.names";
-  }
+  if (!std::ranges::all_of(table.header, is_utf8)) return "; save it as UTF-8";
   return "";
-}
-
-// A file may have a header even though the job gives names.
-bool is_header(const std::vector<std::string>& fields, const ColumnRequest& request) {
-  if (request.names.empty() || fields == request.names) return true;
-  // Where the names are numbers, a row of data could otherwise pass for a header.
-  if (std::ranges::all_of(fields,
-                          [](const auto& field) { return parse_number(field).has_value(); })) {
-    return false;
-  }
-  const auto known = std::ranges::count_if(
-      fields, [&](const auto& field) { return std::ranges::count(request.names, field) > 0; });
-  return known == std::ssize(fields) ||
-         (known >= 2 && std::ranges::all_of(request.columns, [&](const auto& column) {
-            return std::ranges::count(fields, column.name) > 0;
-          }));
 }
 
 class CsvScanner final : public Scanner {
  public:
   CsvScanner(const Path& path, const ColumnRequest& request, const CacheFiles* cache)
-      : cache_(cache),
+      : path_(path),
+        log_(request.log),
+        cache_(cache),
         placement_{false, {cache ? cache->offsets.size() : 0, cache ? cache->spool.size() : 0}},
-        records_(path, cache ? &cache->spool : nullptr),
-        layout_{"csv", records_.delimiter()} {
+        records_(path, cache ? &cache->spool : nullptr) {
     placement_.spooled = records_.compressed();
-    skip_blank_lines();
-    if (!records_.peek().empty()) read_layout(path, request);
-    skip_blank_lines();
+    CsvTable table = find_table(path, records_.ahead(), records_.has_read_all(), request);
+    layout_.format = "csv";
+    layout_.delimiter = table.delimiter;
+    const size_t rows_start = table.rows_start;
+    if (table.field_count > 0) read_layout(std::move(table), request);
+    records_.skip(rows_start);
+    for (std::string_view record = peek(); !record.empty() && !is_row(record); record = peek()) {
+      records_.skip(record.size());
+    }
+    if (layout_.field_count == 0 && !peek().empty()) {
+      throw InputError("{}: the row is too long", describe_line(path, records_.offset()));
+    }
     if (cache_ != nullptr) write_offsets(std::vector{records_.offset()});
   }
 
@@ -121,13 +67,18 @@ class CsvScanner final : public Scanner {
     text_.clear();
     chunk_.origin = records_.offset();
     chunk_.offsets.clear();
-    for (std::string_view record; !(record = records_.peek()).empty(); records_.skip(record)) {
-      if (!is_blank_line(record, layout_.delimiter)) {
+    size_t rows_end = 0;
+    std::string_view record = peek();
+    for (; !record.empty(); records_.skip(record.size()), record = peek()) {
+      if (is_row(record)) {
         if (std::ssize(chunk_.offsets) == max_rows || text_.size() >= max_bytes) break;
         chunk_.offsets.push_back(text_.size());
+        rows_end = text_.size() + record.size();
       }
       text_ += record;
     }
+    // A spreadsheet may save a million empty rows below the table.
+    if (record.empty()) text_.resize(rows_end);
     chunk_.rows = std::ssize(chunk_.offsets);
     chunk_.offsets.push_back(text_.size());
     chunk_.bytes = text_;
@@ -140,79 +91,108 @@ class CsvScanner final : public Scanner {
   }
 
  private:
+  std::string_view peek() { return records_.peek(layout_.delimiter); }
+
   void write_offsets(std::span<const uint64_t> offsets) {
     cache_->offsets.write(std::as_bytes(offsets));
   }
 
-  void skip_blank_lines() {
-    for (std::string_view record = records_.peek();
-         !record.empty() && is_blank_line(record, layout_.delimiter); record = records_.peek()) {
-      records_.skip(record);
+  // Of the next record.
+  bool is_row(std::string_view record) {
+    if (is_blank_record(record, layout_.delimiter)) {
+      if (cache_ == nullptr && record.find(layout_.delimiter) != record.npos) warn_of_bare_row();
+      return false;
     }
+    if (record.starts_with(kUtf8Mark)) record.remove_prefix(kUtf8Mark.size());
+    return header_.empty() || without_line_end(record) != header_;
   }
 
-  void read_layout(const Path& path, const ColumnRequest& request) {
-    const std::string_view record = records_.peek();
-    const std::string_view line = without_line_ends(record, layout_.delimiter);
-    const std::vector<std::string> fields = fields_of(line, layout_.delimiter);
-    std::string_view hint = hint_for(line, fields, layout_.delimiter);
-    std::vector<std::string> names = fields;
-    if (is_header(fields, request)) {
-      records_.skip(record);
-    } else {
-      if (hint.ends_with("data.names")) hint = "";
-      names = request.names;
-      if (names.size() != fields.size()) {
-        for (const std::string& name : request.optional_names) std::erase(names, name);
-      }
-      if (names.size() != fields.size()) {
-        throw InputError("{}: it has {} fields, but data.names lists {}{}",
-                         describe_line(path, records_.offset()), fields.size(),
-                         request.names.size(), hint);
-      }
+  // Whoever joins scores to rows by their order must know.
+  void warn_of_bare_row() {
+    if (std::exchange(has_warned_, true)) return;
+    log_.warn(
+        "{} has only delimiters, and such lines are skipped; to keep a row whose values are all "
+        "missing, write one of them as \"\"",
+        describe_line(path_, records_.offset()));
+  }
+
+  std::vector<std::string> names_from_header(const CsvTable& table) {
+    const uint64_t offset = records_.offset() + table.header_start;
+    if (table.has_title) {
+      log_.info("{} is the header, and the lines above it are skipped",
+                describe_line(path_, offset));
     }
-    layout_.field_count = static_cast<int32_t>(names.size());
+    // A row could be the same as a header of one name, or of numbers.
+    const auto is_word = [](const std::string& name) { return !parse_number(name); };
+    if (table.header.size() > 1 && std::ranges::any_of(table.header, is_word)) {
+      header_ = without_line_end(
+          records_.ahead().substr(table.header_start, table.rows_start - table.header_start));
+    }
+    std::vector<std::string> names = table.header;
+    while (names.size() > table.field_count && names.back().empty()) names.pop_back();
+    return names;
+  }
+
+  std::vector<std::string> names_without_header(const CsvTable& table, const ColumnRequest& request,
+                                                std::string_view hint) {
+    layout_.csv.has_header = false;
+    std::vector<std::string> names = names_for(request, table.field_count);
+    if (!request.names.empty()) {
+      if (names.size() == table.field_count ||
+          (names.size() == request.names.size() && has_trailing_delimiters(table, names.size()))) {
+        return names;
+      }
+      throw InputError("{}: it has {} fields, but data.names lists {}{}",
+                       describe_line(path_, records_.offset() + table.rows_start),
+                       table.field_count, request.names.size(), hint);
+    }
+    if (!request.every_column && !request.columns.empty()) {
+      throw InputError(
+          "{} has no column '{}', which {} needs{}", path_.string(), request.columns[0].name,
+          request.columns[0].purpose,
+          hint.empty() ? "; it seems to have no header, so list its columns in data.names" : hint);
+    }
+    for (size_t i = 1; i <= table.field_count; ++i) names.push_back(fmt::format("column{}", i));
+    return names;
+  }
+
+  static bool has_trailing_delimiters(const CsvTable& table, size_t columns) {
+    return table.field_count > columns && table.field_count - columns <= table.empty_fields();
+  }
+
+  void read_layout(CsvTable table, const ColumnRequest& request) {
+    const std::string_view hint = hint_for(records_.ahead(), table);
+    const std::vector<std::string> names = table.header.empty()
+                                               ? names_without_header(table, request, hint)
+                                               : names_from_header(table);
+    if (has_trailing_delimiters(table, names.size())) {
+      layout_.csv.empty_fields = static_cast<int32_t>(table.field_count - names.size());
+    } else if (table.field_count != names.size()) {
+      table.rows.clear();
+    }
+    layout_.field_count = static_cast<int32_t>(names.size()) + layout_.csv.empty_fields;
+    std::vector uses(layout_.field_count, ColumnRequest::Use::kText);
     for (const auto& column : request.wanted_among(names)) {
-      const size_t position = ColumnRequest::find(column, names, path, hint);
+      const size_t position = ColumnRequest::find(column, names, path_, hint);
       layout_.columns.push_back({column.name, static_cast<int32_t>(position)});
+      uses[position] = column.use;
     }
+    layout_.csv.decimal_marks = find_decimal_marks(table, uses);
+    layout_.csv.requires_utf8 = true;
   }
 
+  Path path_;
+  Log log_;
   const CacheFiles* cache_;
   Placement placement_;
   RecordReader records_;
   Layout layout_;
+  std::string
+      header_;  // As it recurs where files were joined; empty if it cannot be told from a row.
+  bool has_warned_ = false;
   std::string text_;
   Chunk chunk_;
 };
-
-std::optional<Columns> split_quoted_rows(std::string_view text, int32_t rows, const Layout& layout,
-                                         Spaces spaces) {
-  const auto parser = parse(text, layout.delimiter, layout.field_count, rows);
-  if (!parser) return std::nullopt;
-  Columns columns;
-  for (const Layout::Entry& column : layout.columns) {
-    std::vector<std::string_view> cells(rows);
-    auto cell = cells.begin();
-    std::ignore =
-        parser->VisitColumn(column.position, [&](const uint8_t* data, uint32_t size, bool quoted) {
-          *cell++ = cell_of(data, size, quoted || spaces == Spaces::kKeep);
-          return arrow::Status::OK();
-        });
-    columns.emplace(column.name, Column({rows}, std::move(cells), parser));
-  }
-  return columns;
-}
-
-[[noreturn]] void fail_field_count(const Layout& layout, std::span<const RowRef> rows) {
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    const auto count = std::ssize(fields_of(text_of(rows[i], layout.delimiter), layout.delimiter));
-    if (count == layout.field_count) continue;
-    throw RowError(i, fmt::format("it has {} {}, but the file has {} columns", count,
-                                  count == 1 ? "field" : "fields", layout.field_count));
-  }
-  throw RowError(0, "the rows from here on cannot be split into fields");
-}
 
 class CsvFormat final : public Format {
  public:
@@ -240,17 +220,7 @@ class CsvFormat final : public Format {
   }
 
   Columns decode(const Layout& layout, std::span<const RowRef> rows, Spaces spaces) const override {
-    size_t bytes = 0;
-    for (const auto [chunk, i] : rows) bytes += chunk->offsets[i + 1] - chunk->offsets[i] + 1;
-    std::string text;
-    text.reserve(bytes);
-    for (const RowRef row : rows) text.append(text_of(row, layout.delimiter)) += '\n';
-    const auto count = static_cast<int32_t>(rows.size());
-    std::optional<Columns> columns = is_plain(text)
-                                         ? split_plain_rows(std::move(text), count, layout, spaces)
-                                         : split_quoted_rows(text, count, layout, spaces);
-    if (!columns) fail_field_count(layout, rows);
-    return *std::move(columns);
+    return decode_csv_rows(layout, rows, spaces);
   }
 
   std::string describe(const Path& path, RowRef row) const override {

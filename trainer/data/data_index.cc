@@ -5,16 +5,21 @@
 namespace shoal {
 namespace data {
 
+// Defaults stand in for what the caches of earlier releases lack.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, size, modified_ns, changed_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, spooled, starts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CsvLayout, has_header, empty_fields, decimal_marks,
+                                   requires_utf8)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Layout::Entry, name, position, kind, dtype,
                                                 item_bytes, row_shape, is_list, key)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, format, delimiter, field_count, columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Layout, format, delimiter, field_count, columns,
+                                                csv)
 
 }  // namespace data
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIndex::DataFile, path, eval, digest, stamp, stamp_settled,
-                                   first_row, rows, bytes, layout, placement)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DataIndex::DataFile, path, eval, digest, stamp,
+                                                stamp_settled, first_row, rows, bytes, layout,
+                                                placement, bad_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIndex, settings_digest, fingerprint, seed, shuffle, holdout,
                                    files, layouts, train_rows, eval_rows, window_rows,
                                    offsets_bytes, spool_bytes)
@@ -50,6 +55,17 @@ void DataIndex::save() const {
   std::string body;
   nlohmann::json::to_cbor(json, body);
   write_file_atomically(folder / kSummaryName, body + data::digest_of(body));
+}
+
+int64_t DataIndex::DataFile::stored_row(int64_t row_number) const {
+  const int64_t row = row_number - first_row;
+  return row + (std::ranges::upper_bound(bad_rows, row) - bad_rows.begin());
+}
+
+int64_t DataIndex::bad_rows() const {
+  int64_t count = 0;
+  for (const DataFile& file : files) count += std::ssize(file.bad_rows);
+  return count;
 }
 
 size_t DataIndex::file_of(int64_t row_number) const {

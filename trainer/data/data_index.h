@@ -29,6 +29,11 @@ struct DataIndex {
     uint64_t bytes = 0;  // Of its rows, in memory.
     size_t layout = 0;
     data::Placement placement;
+    // For each bad row, how many of `rows` precede it. Row numbers count no bad rows.
+    std::vector<int64_t> bad_rows;
+
+    // The place in the file of the row with this number.
+    int64_t stored_row(int64_t row_number) const;
   };
 
   Path folder;
@@ -42,7 +47,6 @@ struct DataIndex {
   Recipe recipe;
   int64_t train_rows = 0;
   int64_t eval_rows = 0;
-  int64_t bad_rows = 0;
   int64_t window_rows = 0;
   uint64_t offsets_bytes = 0;
   uint64_t spool_bytes = 0;
@@ -51,6 +55,7 @@ struct DataIndex {
   static std::optional<DataIndex> load(const Path& folder);
   void save() const;
 
+  int64_t bad_rows() const;
   // Throws InputError if there is no such row.
   size_t file_of(int64_t row_number) const;
 };

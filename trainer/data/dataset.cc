@@ -37,7 +37,7 @@ std::vector<std::pair<Path, uint64_t>> Dataset::train_files() const {
   return files;
 }
 int64_t Dataset::eval_rows() const { return index_->eval_rows; }
-int64_t Dataset::bad_rows() const { return index_->bad_rows; }
+int64_t Dataset::bad_rows() const { return index_->bad_rows(); }
 const std::string& Dataset::fingerprint() const { return index_->fingerprint; }
 
 std::string Dataset::describe_row(int64_t row_number) const {

@@ -42,6 +42,7 @@ class PredictReader::Impl {
         recipe_(std::move(recipe)),
         keep_(std::move(keep)),
         request_(data::input_columns(recipe_)) {
+    request_.log = log_;
     request_.optional_names = recipe_.label_columns();
     for (const std::string& column : keep_) request_.add(column, "--keep");
     if (request_.columns.empty()) throw InputError("the outputs need no column of the data");
@@ -70,7 +71,7 @@ class PredictReader::Impl {
           batch.inputs = recipe_.apply(columns);
           const std::lock_guard lock(warning_);
           if (!warned_of_ids_) {
-            warned_of_ids_ = data::warn_of_decimal_ids(recipe_, columns, rows.file, log_);
+            warned_of_ids_ = data::warn_of_doubtful_ids(recipe_, columns, rows.file, log_);
           }
         });
     if (!keep_.empty()) batch.kept = read_kept(rows);

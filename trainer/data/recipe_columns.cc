@@ -5,12 +5,51 @@
 #include "worker/features/text.h"
 
 namespace shoal::data {
+namespace {
+
+ColumnRequest::Use use_of(const std::string& column, const FeatureSpec& spec) {
+  bool is_number =
+      !spec.split && spec.transform != Transform::kHash && spec.transform != Transform::kVocabulary;
+  for (const Cross& cross : spec.crosses) {
+    for (const CrossPart& part : cross) is_number |= part.column == column && part.boundaries;
+  }
+  return is_number ? ColumnRequest::Use::kNumber : ColumnRequest::Use::kText;
+}
+
+// These two give an example and what is wrong with it, or nothing.
+std::string doubt_of_decimals(std::span<const std::string_view> ids) {
+  const auto is_decimal = [](std::string_view id) {
+    return id.ends_with(".0") && parse_integer(id);
+  };
+  const auto example = std::ranges::find_if(ids, is_decimal);
+  // Among others such as 7.5, it is meant as it stands.
+  const auto is_other = [&](std::string_view id) {
+    return id.find('.') != id.npos && !is_decimal(id);
+  };
+  if (example == ids.end() || std::ranges::any_of(ids, is_other)) return "";
+  return fmt::format("'{}'. Ids are text, so that is not the id '{}'", *example,
+                     example->substr(0, example->size() - 2));
+}
+
+std::string doubt_of_accents(std::span<const std::string_view> ids) {
+  // In UTF-8, this byte starts the combining accents U+0300 to U+033F and nothing else.
+  const auto example = std::ranges::find_if(
+      ids, [](std::string_view id) { return id.find('\xcc') != id.npos && is_utf8(id); });
+  if (example == ids.end()) return "";
+  return in_quotes(*example) +
+         ", whose accent is a character of its own. Ids are text, so that is not the id with an "
+         "accented letter";
+}
+
+}  // namespace
 
 ColumnRequest input_columns(const Recipe& recipe) {
   ColumnRequest request{.names = recipe.names()};
   for (const Feature& feature : recipe.features()) {
     const std::string purpose = fmt::format("input '{}'", feature.input.name);
-    for (const std::string& column : feature.raw_columns()) request.add(column, purpose);
+    for (const std::string& column : feature.raw_columns()) {
+      request.add(column, purpose, use_of(column, feature.spec));
+    }
   }
   return request;
 }
@@ -29,8 +68,8 @@ std::string describe_element(const Feature& feature, const Layout& layout, int64
   return fmt::format("input '{}'", feature.input.name);
 }
 
-bool warn_of_decimal_ids(const Recipe& recipe, const Columns& columns, const Path& path,
-                         const Log& log) {
+bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Path& path,
+                          const Log& log) {
   constexpr size_t kCellsChecked = 64;
   for (const Feature& feature : recipe.features()) {
     const Transform transform = feature.spec.transform;
@@ -39,19 +78,12 @@ bool warn_of_decimal_ids(const Recipe& recipe, const Columns& columns, const Pat
       const Column& column = columns.at(name);
       if (!column.is_text()) continue;
       const auto cells = column.text().first(std::min(column.text().size(), kCellsChecked));
-      const auto is_decimal = [](std::string_view id) {
-        return id.ends_with(".0") && parse_integer(id);
-      };
-      const auto example = std::ranges::find_if(cells, is_decimal);
-      // Among others such as 7.5, it is meant as it stands.
-      const auto is_other = [&](std::string_view id) {
-        return id.find('.') != id.npos && !is_decimal(id);
-      };
-      if (example == cells.end() || std::ranges::any_of(cells, is_other)) continue;
+      std::string doubt = doubt_of_decimals(cells);
+      if (doubt.empty()) doubt = doubt_of_accents(cells);
+      if (doubt.empty()) continue;
       log.warn(
-          "{}: column '{}' has ids such as '{}'. Ids are text, so that is not the id '{}': "
-          "write them the same way for training and prediction",
-          path.string(), name, *example, example->substr(0, example->size() - 2));
+          "{}: column '{}' has ids such as {}: write them the same way for training and prediction",
+          path.string(), name, doubt);
       return true;
     }
   }

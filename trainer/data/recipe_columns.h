@@ -17,10 +17,11 @@ ColumnRequest input_columns(const Recipe& recipe);
 // Such as "column 'user'" or "column 'ids'[3]", for an offset into one row of the feature's input.
 std::string describe_element(const Feature& feature, const Layout& layout, int64_t element);
 
-// Tools write a column of integers as 7.0 once it has a gap, and as an id that is not 7. Warns if
-// the first rows of `columns` have such an id, and returns whether it did.
-bool warn_of_decimal_ids(const Recipe& recipe, const Columns& columns, const Path& path,
-                         const Log& log);
+// Tools write a column of integers as 7.0 once it has a gap, and as an id that is not 7. Some write
+// an accent as a character of its own, which makes another id too. Warns if the first rows of
+// `columns` have such an id, and returns whether it did.
+bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Path& path,
+                          const Log& log);
 
 // Calls `work`, which decodes or transforms rows, and adds to an InputError the place at fault:
 // `describe_row` of a RowError's row, or else the file.

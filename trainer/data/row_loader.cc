@@ -49,19 +49,20 @@ std::span<const int64_t> RowLoader::load_from_file(std::span<const int64_t> numb
   const auto max_step = static_cast<int64_t>(1 + kMaxGapBytes / (file.bytes / file.rows + 8));
   const int64_t end_row = file.first_row + file.rows;
 
+  std::vector<int64_t> stored;
   while (!numbers.empty() && numbers[0] >= file.first_row && numbers[0] < end_row) {
-    size_t count = 1;
-    for (; count < numbers.size() && numbers[count] < end_row; ++count) {
-      const int64_t step = numbers[count] - numbers[count - 1];
-      if (step < 1 || step > max_step) break;
+    stored = {file.stored_row(numbers[0])};
+    while (stored.size() < numbers.size() && numbers[stored.size()] < end_row) {
+      const int64_t next = file.stored_row(numbers[stored.size()]);
+      if (next <= stored.back() || next - stored.back() > max_step) break;
+      stored.push_back(next);
     }
-    const int64_t first = numbers[0];
     const Chunk& chunk = chunks_.emplace_back(
-        format.load(indexed, first - file.first_row, numbers[count - 1] - first + 1, arena_));
-    for (const int64_t number : numbers.first(count)) {
-      rows_.push_back({{&chunk, number - first}, number, file.layout});
+        format.load(indexed, stored[0], stored.back() - stored[0] + 1, arena_));
+    for (size_t i = 0; i < stored.size(); ++i) {
+      rows_.push_back({{&chunk, stored[i] - stored[0]}, numbers[i], file.layout});
     }
-    numbers = numbers.subspan(count);
+    numbers = numbers.subspan(stored.size());
   }
   return numbers;
 }

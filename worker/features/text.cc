@@ -7,14 +7,16 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 
 namespace shoal {
 namespace {
 
 bool spells_missing(std::string_view text) {
-  constexpr std::string_view kSpellings[] = {"na", "n/a", "#n/a", "<na>", "null", "\\n", "?"};
+  constexpr std::string_view kSpellings[] = {"na",   "n/a",    "#n/a", "<na>", "#na", "n.a.",
+                                             "null", "(null)", "\\n",  "?",    "."};
   return text == "None" ||
-         (text.size() <= 4 && std::ranges::count(kSpellings, lower_case(text)) > 0);
+         (text.size() <= 6 && std::ranges::count(kSpellings, lower_case(text)) > 0);
 }
 
 // std::from_chars takes no plus sign.
@@ -75,7 +77,15 @@ void split_list(std::string_view list, std::string_view separator, int64_t lengt
 
 bool is_utf8(std::string_view text) {
   constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
+  constexpr uint64_t kHighBits = 0x8080808080808080;
   for (size_t at = 0; at < text.size();) {
+    if (uint64_t words[2]; at + sizeof(words) <= text.size()) {
+      std::memcpy(words, text.data() + at, sizeof(words));
+      if (((words[0] | words[1]) & kHighBits) == 0) {
+        at += sizeof(words);
+        continue;
+      }
+    }
     const auto lead = static_cast<uint8_t>(text[at++]);
     const int bytes = std::countl_one(lead);
     if (bytes == 0) continue;
