@@ -5,6 +5,7 @@ if(NOT CMAKE_TOOLCHAIN_FILE AND NOT CMAKE_CXX_COMPILER AND EXISTS ${CMAKE_SOURCE
   set(CMAKE_TOOLCHAIN_FILE ${CMAKE_SOURCE_DIR}/cmake/deps_toolchain.cmake)
 endif()
 
+# The command, the packages and shoal.__version__ all take their version from here.
 project(shoal VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SHOAL_BUILD_TESTS "Build the tests and C++ benchmarks" ON)

@@ -1,5 +1,9 @@
 # The compiler and libraries in .deps/, usable without activating that environment.
 get_filename_component(SHOAL_DEPS ${CMAKE_CURRENT_LIST_DIR}/../.deps ABSOLUTE)
+# pip builds a copy of the sources, and packaging/pip_backend.py says in which environment.
+if(DEFINED ENV{SHOAL_DEPS})
+  set(SHOAL_DEPS $ENV{SHOAL_DEPS})
+endif()
 set(triple ${CMAKE_HOST_SYSTEM_PROCESSOR}-conda-linux-gnu)
 
 set(CMAKE_C_COMPILER ${SHOAL_DEPS}/bin/${triple}-gcc)
