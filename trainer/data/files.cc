@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "trainer/data/array_files.h"
 #include "trainer/data/format.h"
 
 namespace shoal::data {
@@ -56,6 +58,28 @@ std::vector<Path> matches_of(const Path& pattern) {
   return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
 }
 
+std::vector<Path> files_of(const Path& pattern) {
+  std::vector<std::string> files;
+  try {
+    for (const Path& match : matches_of(pattern)) add_files(match, files);
+  } catch (const fs::filesystem_error& error) {
+    throw InputError("cannot read {}: {}", error.path1().string(), error.code().message());
+  }
+  std::ranges::sort(files);
+  return {files.begin(), files.end()};
+}
+
+// Downloaders of MNIST leave each file both packed and unpacked.
+void refuse_unpacked_copies(const std::vector<Path>& files) {
+  const std::set<Path> listed(files.begin(), files.end());
+  for (const Path& path : files) {
+    if (!is_array_file(path) || extensions_of(path).compression.empty()) continue;
+    if (!listed.contains(Path(path).replace_extension())) continue;
+    throw InputError("{} is among the data both compressed and not; name only one of the two",
+                     Path(path).replace_extension().string());
+  }
+}
+
 int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
 std::string in_hexadecimal(XXH128_hash_t hash) {
@@ -71,23 +95,25 @@ bool is_side_file(const Path& path) {
 }
 
 std::vector<Path> list_matches(const Path& pattern) {
-  std::vector<std::string> files;
-  try {
-    for (const Path& match : matches_of(pattern)) add_files(match, files);
-  } catch (const fs::filesystem_error& error) {
-    throw InputError("cannot read {}: {}", error.path1().string(), error.code().message());
-  }
-  std::ranges::sort(files);
-  return {files.begin(), files.end()};
+  std::vector<Path> files = files_of(pattern);
+  // The file that they label stands for them, even if it has yet to arrive.
+  std::erase_if(files, is_label_array);
+  return files;
 }
 
 std::vector<Path> list_files(const std::vector<Path>& patterns) {
   std::vector<Path> all;
   for (const Path& pattern : patterns) {
-    const std::vector<Path> files = list_matches(pattern);
+    const std::vector<Path> files = files_of(pattern);
     if (files.empty()) throw InputError("{} matches no data file", pattern.string());
     all.insert(all.end(), files.begin(), files.end());
   }
+  std::set<Path> labels;
+  for (const Path& path : all) {
+    if (const auto label_file = label_array_of(path)) labels.insert(label_file->lexically_normal());
+  }
+  std::erase_if(all, [&](const Path& path) { return labels.contains(path.lexically_normal()); });
+  refuse_unpacked_copies(all);
   for (const Path& path : all) format_of(path);
   return all;
 }
@@ -97,8 +123,14 @@ FileStamp FileStamp::of(const File& file) {
   if (::fstat(file.descriptor(), &status) != 0) {
     throw IoError("cannot read {}: {}", file.path().string(), last_system_error());
   }
-  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim),
-          nanoseconds(status.st_ctim)};
+  FileStamp stamp{static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim),
+                  nanoseconds(status.st_ctim)};
+  if (const auto labels = label_array_of(file.path())) {
+    const FileStamp other = of(File::open(*labels));
+    stamp = {stamp.size + other.size, std::max(stamp.modified_ns, other.modified_ns),
+             std::max(stamp.changed_ns, other.changed_ns)};
+  }
+  return stamp;
 }
 
 bool FileStamp::settled() const {
@@ -120,6 +152,10 @@ std::string digest_of(const File& file) {
     buffer.resize(std::min<uint64_t>(size - offset, 256 << 10));
     file.read_at(offset, buffer);
     XXH3_128bits_update(&state, buffer.data(), buffer.size());
+  }
+  if (const auto labels = label_array_of(file.path())) {
+    const std::string other = digest_of(File::open(*labels));
+    XXH3_128bits_update(&state, other.data(), other.size());
   }
   return in_hexadecimal(XXH3_128bits_digest(&state));
 }

@@ -112,9 +112,20 @@ class Format {
 
 const Format& csv_format();
 const Format& npz_format();
+const Format& array_file_format();  // npy and IDX.
+const Format& columnar_format();    // Parquet and Arrow.
+const Format& json_lines_format();
+const Format& libsvm_format();
+// Whether a line has pairs such as 3:0.5, and nothing else but a label.
+bool is_libsvm_row(std::string_view line);
+
 const Format& format_of(const Layout& layout);
-// By the file's name. Throws InputError, naming the format, for one that Shoal does not read.
+// By the file's name or, where that says nothing, its first bytes. Throws InputError, naming the
+// format, for one that Shoal does not read.
 const Format& format_of(const Path& path);
+
+// Whether ColumnRequest::find would have a candidate.
+bool is_among(const ColumnRequest::Wanted& column, const std::vector<std::string>& present);
 
 // In lower case, such as {".csv", ".gz"}; either may be empty.
 struct Extensions {

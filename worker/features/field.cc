@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "worker/features/lists.h"
 #include "worker/features/text.h"
 
 namespace shoal {
@@ -32,19 +33,17 @@ class CellReader {
     if (feature.spec.clip) std::tie(low_, high_) = *feature.spec.clip;
   }
 
-  T from_text(std::string_view text, int64_t index) const {
+  T read(std::string_view text, int64_t index) const {
     if constexpr (std::is_integral_v<T>) {
-      if (const auto integer = parse_integer(text)) return from_number(*integer, index);
+      if (const auto integer = parse_integer(text)) return read(*integer, index);
     }
     if (const auto number = parse_number(text)) return from_double(*number, index);
-    if (feature_.input.dtype == DType::kBool) {
-      if (const auto truth = parse_boolean(text)) return *truth;
-    }
+    if (const auto truth = parse_boolean(text)) return from_double(*truth ? 1 : 0, index);
     field_.fail(index, in_quotes(text) + " is not a number");
   }
 
   template <typename From>
-  T from_number(From value, int64_t index) const {
+  T read(From value, int64_t index) const {
     const auto number = static_cast<double>(value);
     if constexpr (std::is_integral_v<T> && std::is_integral_v<From>) {
       if (number >= low_ && number <= high_ && std::in_range<T>(+value)) return value;
@@ -84,39 +83,48 @@ class CellReader {
   double high_ = std::numeric_limits<double>::infinity();
 };
 
+// Calls `use` with the cells of a column that has no lists, as a span of their own type.
+template <typename Use>
+void visit_cells(const Column& column, const Use& use) {
+  if (column.is_text()) {
+    use(column.text());
+    return;
+  }
+  visit_dtype(column.numbers().dtype(), [&]<typename T>(T) { use(column.numbers().values<T>()); });
+}
+
 template <typename T>
 FieldValues<T> read_values(const Feature& feature, const Field& field) {
   const Column& column = field.column;
   const CellReader<T> reader(feature, field);
   FieldValues<T> result{std::vector<T>(column.rows() * field.width)};
   std::vector<T>& values = result.values;
-
-  if (feature.spec.split) {
-    std::vector<std::string_view> items;
+  if (!column.is_list()) {
+    visit_cells(column, [&](auto cells) {
+      for (int64_t i = 0; i < std::ssize(cells); ++i) values[i] = reader.read(cells[i], i);
+    });
+    return result;
+  }
+  const auto starts = column.list_starts();
+  result.used.resize(column.rows());
+  visit_cells(column.items(), [&](auto items) {
     for (int64_t row = 0; row < column.rows(); ++row) {
-      const std::string list = column.cell_text(row);
-      split_list(list, *feature.spec.split, field.width, items);
-      // A cell such as "NA" is a missing list, not a list of one missing number.
-      if (items.size() == 1 && std::isnan(parse_number(list).value_or(0))) items.clear();
-      result.used.push_back(std::ssize(items));
-      for (int64_t i = 0; i < std::ssize(items); ++i) {
-        values[row * field.width + i] = reader.from_text(items[i], row);
+      const int64_t count = std::min(starts[row + 1] - starts[row], field.width);
+      result.used[row] = count;
+      for (int64_t i = 0; i < count; ++i) {
+        values[row * field.width + i] = reader.read(items[starts[row + 1] - count + i], row);
       }
     }
-  } else if (column.is_text()) {
-    const auto cells = column.text();
-    for (int64_t i = 0; i < std::ssize(cells); ++i) values[i] = reader.from_text(cells[i], i);
-  } else {
-    visit_dtype(column.numbers().dtype(), [&]<typename From>(From) {
-      const auto cells = column.numbers().values<From>();
-      for (int64_t i = 0; i < std::ssize(cells); ++i) values[i] = reader.from_number(cells[i], i);
-    });
-  }
+  });
   return result;
 }
 
+std::string_view id_text(std::string_view text, std::span<char>, const Field&, int64_t) {
+  return text;
+}
+
 template <typename T>
-std::string_view decimal_id(T value, std::span<char> buffer, const Field& field, int64_t index) {
+std::string_view id_text(T value, std::span<char> buffer, const Field& field, int64_t index) {
   if constexpr (std::is_floating_point_v<T>) {
     // pandas turns an integer column into floats as soon as a value is missing.
     if (std::isnan(value)) return "";
@@ -126,9 +134,92 @@ std::string_view decimal_id(T value, std::span<char> buffer, const Field& field,
                                     "text",
                                     dtype_of<T>(), value));
     }
-    return decimal_id(static_cast<int64_t>(value), buffer, field, index);
+    return id_text(static_cast<int64_t>(value), buffer, field, index);
   } else {
     return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), +value).ptr};
+  }
+}
+
+bool is_missing_id(std::string_view text) { return text.empty(); }
+bool is_missing_id(std::integral auto) { return false; }
+bool is_missing_id(std::floating_point auto value) { return std::isnan(value); }
+
+// The columns as they are, not yet given their places.
+std::vector<Field> raw_fields(const std::vector<std::string>& names, const Columns& columns) {
+  std::vector<Field> fields;
+  fields.reserve(names.size());
+  for (const std::string& name : names) {
+    const auto found = columns.find(name);
+    if (found == columns.end()) throw InputError("there is no column '{}'", name);
+    const Column& column = found->second;
+    const auto& [other_name, other] = *columns.begin();
+    if (column.rows() != other.rows()) {
+      throw InputError("column '{}' has {} rows, but '{}' has {}", name, column.rows(), other_name,
+                       other.rows());
+    }
+    fields.push_back({name, column, 0, column.width()});
+  }
+  return fields;
+}
+
+std::vector<Field> side_by_side(std::vector<Field> fields) {
+  for (size_t i = 1; i < fields.size(); ++i) {
+    fields[i].offset = fields[i - 1].offset + fields[i - 1].width;
+  }
+  return fields;
+}
+
+bool is_ids(const FeatureSpec& spec) {
+  return spec.transform == Transform::kHash || spec.transform == Transform::kVocabulary;
+}
+
+// Without `length`, ids are padded, but a vector of measurements must be whole.
+bool pads_lists(const Feature& feature) {
+  const DType dtype = feature.input.dtype;
+  return is_ids(feature.spec) ||
+         (feature.spec.transform == Transform::kNone && !is_floating(dtype) && !is_half(dtype));
+}
+
+// What the other columns leave of the input, if the model fixes its size.
+std::optional<int64_t> room_for_lists(const Feature& feature, const std::vector<Field>& fields) {
+  if (std::ranges::count(feature.input.shape, -1) > 0) return std::nullopt;
+  int64_t room = element_count(feature.input.shape);
+  for (const Field& field : fields) room -= field.column.is_list() ? 0 : field.width;
+  return std::max<int64_t>(room, 1);
+}
+
+// Gives the columns of lists their widths, for a feature without `length`.
+void size_lists(const Feature& feature, std::vector<Field>& fields) {
+  const auto lists =
+      std::ranges::count_if(fields, [](const Field& field) { return field.column.is_list(); });
+  if (lists == 0) return;
+  const std::optional<int64_t> room = room_for_lists(feature, fields);
+  for (Field& field : fields) {
+    if (!field.column.is_list()) continue;
+    if (const Column::Sparsity* const sparsity = field.column.sparsity()) {
+      if (!room || lists > 1) {
+        throw InputError(
+            "column '{}' is as wide as input '{}' has room for, but the model leaves "
+            "that open",
+            field.name, feature.input.name);
+      }
+      field.width = *room;
+      field.column = as_dense(field.name, field.column, field.width,
+                              feature.spec.first_index.value_or(sparsity->first_index));
+    } else if (pads_lists(feature)) {
+      if (!room) {
+        throw InputError(
+            "data.inputs.{}: the lists of column '{}' need `length`, as the model "
+            "does not fix it",
+            feature.input.name, field.name);
+      }
+      field.width = std::max<int64_t>(*room / lists, 1);
+    } else {
+      field.width = room && lists == 1 ? *room : commonest_length(field.column);
+      field.column = as_vectors(
+          field.name, field.column, field.width,
+          "; to cut and pad lists, train with `length` in data.inputs." + feature.input.name);
+    }
   }
 }
 
@@ -140,28 +231,29 @@ void Field::fail(int64_t index, std::string_view cause) const {
   throw RowError(index / cells, fmt::format("column '{}'{}: {}", name, element, cause));
 }
 
-std::vector<Field> find_fields(const std::vector<std::string>& names, const Columns& columns,
-                               std::optional<int64_t> list_length) {
-  std::vector<Field> fields;
-  fields.reserve(names.size());
-  int64_t offset = 0;
-  for (const std::string& name : names) {
-    const auto found = columns.find(name);
-    if (found == columns.end()) throw InputError("there is no column '{}'", name);
-    const Column& column = found->second;
-    const auto& [other_name, other] = *columns.begin();
-    if (column.rows() != other.rows()) {
-      throw InputError("column '{}' has {} rows, but '{}' has {}", name, column.rows(), other_name,
-                       other.rows());
-    }
-    if (list_length && column.width() != 1) {
-      throw InputError("`split` needs one text a row, but column '{}' has {} values a row", name,
-                       column.width());
-    }
-    fields.push_back({name, column, offset, list_length.value_or(column.width())});
-    offset += fields.back().width;
+std::vector<Field> find_fields(const std::vector<std::string>& names, const Columns& columns) {
+  std::vector<Field> fields = raw_fields(names, columns);
+  for (Field& field : fields) {
+    if (!field.column.is_list()) continue;
+    field.width = commonest_length(field.column);
+    field.column = as_vectors(field.name, field.column, field.width);
   }
-  return fields;
+  return side_by_side(std::move(fields));
+}
+
+std::vector<Field> find_fields(const Feature& feature, const Columns& columns) {
+  const FeatureSpec& spec = feature.spec;
+  std::vector<Field> fields = raw_fields(spec.columns, columns);
+  if (!spec.length) {
+    size_lists(feature, fields);
+    return side_by_side(std::move(fields));
+  }
+  for (Field& field : fields) {
+    field.width = *spec.length;
+    field.column = as_lists(field.name, field.column, spec.split, field.width,
+                            is_ids(spec) ? Items::kIds : Items::kNumbers);
+  }
+  return side_by_side(std::move(fields));
 }
 
 Shape filled_shape(const Feature& feature, int64_t width) {
@@ -185,8 +277,8 @@ Shape filled_shape(const Feature& feature, int64_t width) {
 
 Shape filled_shape(const Feature& feature, const std::vector<Field>& fields) {
   const Shape& wanted = feature.input.shape;
-  if (fields.size() > 1 || feature.spec.split) {
-    if (feature.spec.split && wanted == Shape{-1, -1}) {
+  if (fields.size() > 1 || fields[0].column.is_list()) {
+    if (feature.spec.length && wanted == Shape{-1, -1}) {
       return {std::ssize(fields), *feature.spec.length};
     }
     return filled_shape(feature, total_width(fields));
@@ -216,32 +308,34 @@ FieldValues<int64_t> read_integers(const Feature& feature, const Field& field) {
   return read_values<int64_t>(feature, field);
 }
 
-void for_each_id(const FeatureSpec& spec, const Field& field,
+void for_each_id(const Field& field,
                  const std::function<void(int64_t, int64_t, std::string_view)>& visit) {
   const Column& column = field.column;
-  const auto each_cell = [&](auto&& text_of) {
-    for (int64_t row = 0, index = 0; row < column.rows(); ++row) {
-      for (int64_t i = 0; i < column.width(); ++i, ++index) {
-        const std::string_view id = text_of(index);
-        if (!spec.split || !id.empty()) visit(row, i, id);
+  char buffer[24];
+  if (!column.is_list()) {
+    visit_cells(column, [&](auto cells) {
+      for (int64_t row = 0, index = 0; row < column.rows(); ++row) {
+        for (int64_t i = 0; i < field.width; ++i, ++index) {
+          visit(row, i, id_text(cells[index], buffer, field, index));
+        }
+      }
+    });
+    return;
+  }
+  const auto starts = column.list_starts();
+  visit_cells(column.items(), [&](auto items) {
+    for (int64_t row = 0; row < column.rows(); ++row) {
+      int64_t at = starts[row + 1];
+      for (int64_t kept = 0; at > starts[row] && kept < field.width; --at) {
+        kept += is_missing_id(items[at - 1]) ? 0 : 1;
+      }
+      for (int64_t place = 0; at < starts[row + 1]; ++at) {
+        if (is_missing_id(items[at])) continue;
+        visit(row, place, id_text(items[at], buffer, field, row));
+        ++place;
       }
     }
-  };
-  if (!column.is_text()) {
-    char buffer[24];
-    visit_dtype(column.numbers().dtype(), [&]<typename T>(T) {
-      const auto cells = column.numbers().values<T>();
-      each_cell([&](int64_t index) { return decimal_id(cells[index], buffer, field, index); });
-    });
-  } else if (!spec.split) {
-    each_cell([cells = column.text()](int64_t index) { return cells[index]; });
-  } else {
-    std::vector<std::string_view> items;
-    for (int64_t row = 0; row < column.rows(); ++row) {
-      split_list(column.text()[row], *spec.split, field.width, items);
-      for (int64_t i = 0; i < std::ssize(items); ++i) visit(row, i, items[i]);
-    }
-  }
+  });
 }
 
 }  // namespace shoal

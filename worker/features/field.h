@@ -9,20 +9,26 @@
 
 namespace shoal {
 
-// One column's share of a model input or of the labels. It refers to the name and the column.
+// One column's share of a model input or of the labels. It refers to the name.
 struct Field {
   const std::string& name;
-  const Column& column;
+  Column column;   // Of lists only if they are to be cut or padded to `width`.
   int64_t offset;  // Of its first value in a row of the result.
   int64_t width;   // Values in a row: the list length, or else the column's width.
 
+  // The index in the column of the cell that gives a value.
+  int64_t cell_at(int64_t row, int64_t place) const {
+    return column.is_list() ? row : row * width + place;
+  }
   // Throws RowError for the cell at `index` of the column.
   [[noreturn]] void fail(int64_t index, std::string_view cause) const;
 };
 
-// The named columns side by side. Throws InputError for one that is absent or of another length.
-std::vector<Field> find_fields(const std::vector<std::string>& names, const Columns& columns,
-                               std::optional<int64_t> list_length = std::nullopt);
+// The named columns side by side, with lists as vectors. Throws InputError for one that is absent
+// or of another length, and RowError for a list of another size than the rest.
+std::vector<Field> find_fields(const std::vector<std::string>& names, const Columns& columns);
+// The same for a feature's columns, in the form that its options and its input ask for.
+std::vector<Field> find_fields(const Feature& feature, const Columns& columns);
 
 inline int64_t total_width(const std::vector<Field>& fields) {
   return fields.back().offset + fields.back().width;
@@ -52,7 +58,11 @@ FieldValues<int64_t> read_integers(const Feature& feature, const Field& field);
 
 // Calls `visit(row, place, id)` for each id of the field, as text. Throws RowError for a
 // floating-point value that is not exactly an integer.
-void for_each_id(const FeatureSpec& spec, const Field& field,
+void for_each_id(const Field& field,
                  const std::function<void(int64_t, int64_t, std::string_view)>& visit);
+inline void for_each_id(const FeatureSpec&, const Field& field,
+                        const std::function<void(int64_t, int64_t, std::string_view)>& visit) {
+  for_each_id(field, visit);
+}
 
 }  // namespace shoal

@@ -102,7 +102,12 @@ class RecipeFitter::FeatureFitter {
   void observe(const Columns& columns, const std::vector<bool>& training,
                std::vector<Sighting>& sightings) {
     const FeatureSpec& spec = feature_.spec;
-    const std::vector<Field> fields = find_fields(spec.columns, columns, spec.length);
+    const std::string* const renumbered = learn_first_index(columns);
+    const std::vector<Field> fields = find_fields(feature_, columns);
+    if (renumbered != nullptr) shift_summaries(*renumbered, fields);
+    if (std::ranges::all_of(fields, [](const Field& field) { return field.column.is_list(); })) {
+      feature_.spec.length = fields[0].width;
+    }
     feature_.input.shape = filled_shape(feature_, fields);
     if (spec.transform == Transform::kHash) {
       for (const Field& field : fields) check_ids(field);
@@ -135,19 +140,43 @@ class RecipeFitter::FeatureFitter {
   }
 
  private:
+  // Sparse vectors count from 0 in all files once any file does. Returns the column if that moves
+  // the elements of rows that were observed before.
+  const std::string* learn_first_index(const Columns& columns) {
+    std::optional<int64_t>& first_index = feature_.spec.first_index;
+    for (const std::string& name : feature_.spec.columns) {
+      const auto found = columns.find(name);
+      if (first_index_given_ || found == columns.end() || !found->second.sparsity()) continue;
+      const bool had_one = first_index == 1;
+      first_index = std::min(first_index.value_or(1), found->second.sparsity()->first_index);
+      if (had_one && first_index == 0) return &name;
+    }
+    return nullptr;
+  }
+
+  // The last element, which the model no longer has room for, was all zeros as the new first is.
+  void shift_summaries(const std::string& column, const std::vector<Field>& fields) {
+    for (const Field& field : fields) {
+      if (field.name != column || summaries_.empty()) continue;
+      const auto own = std::span(summaries_).subspan(field.offset, field.width);
+      std::ranges::rotate(own, own.end() - 1);
+    }
+  }
+
   // Any text or integer is an id, so there is no need to hash those yet.
   void check_ids(const Field& field) const {
-    if (field.column.is_text() || !is_floating(field.column.numbers().dtype())) return;
-    for_each_id(feature_.spec, field, [](int64_t, int64_t, std::string_view) {});
+    const Column& ids = field.column.is_list() ? field.column.items() : field.column;
+    if (ids.is_text() || !is_floating(ids.numbers().dtype())) return;
+    for_each_id(field, [](int64_t, int64_t, std::string_view) {});
   }
 
   void find_words(const Field& field, const std::vector<bool>& training,
                   std::vector<Sighting>& sightings) const {
     const std::string& name_space = feature_.namespace_of(field.name);
     const KeyHasher hasher(name_space);
-    for_each_id(feature_.spec, field, [&](int64_t row, int64_t place, std::string_view id) {
+    for_each_id(field, [&](int64_t row, int64_t place, std::string_view id) {
       if (!is_utf8(id)) {
-        field.fail(feature_.spec.split ? row : row * field.width + place,
+        field.fail(field.cell_at(row, place),
                    in_quotes(id) + " is not UTF-8; save the file as UTF-8");
       }
       if (!training[row]) return;
@@ -166,15 +195,16 @@ class RecipeFitter::FeatureFitter {
       for (int64_t i = 0; i < numbers.count(field, row); ++i) {
         const double value = numbers.values[row * field.width + i];
         if (std::isinf(static_cast<float>(value))) {
-          field.fail(spec.split ? row : row * field.width + i,
+          field.fail(field.cell_at(row, i),
                      fmt::format("{} is beyond the range of float32", value));
         }
-        if (training[row] && !std::isnan(value)) first[spec.split ? 0 : i].add(value, sample_size);
+        if (training[row] && !std::isnan(value)) first[spec.length ? 0 : i].add(value, sample_size);
       }
     }
   }
 
   Feature feature_;
+  bool first_index_given_ = feature_.spec.first_index.has_value();
   std::shared_ptr<WordCounter> counter_;
   std::vector<Summary> summaries_;
 };

@@ -22,11 +22,6 @@ bool fits(From value) {
   }
 }
 
-// The index in the column of the cell that gave a value.
-int64_t cell_index(const Feature& feature, const Field& field, int64_t row, int64_t place) {
-  return feature.spec.split ? row : row * field.width + place;
-}
-
 template <typename From>
 void store(const Feature& feature, const Field& field, const std::vector<From>& values,
            const Tensor& out) {
@@ -38,9 +33,8 @@ void store(const Feature& feature, const Field& field, const std::vector<From>& 
       for (int64_t i = 0; i < field.width; ++i) {
         const From value = values[row * field.width + i];
         if (!fits<To>(value)) [[unlikely]] {
-          field.fail(cell_index(feature, field, row, i),
-                     fmt::format("{} does not fit the {} input '{}'", value, out.dtype(),
-                                 feature.input.name));
+          field.fail(field.cell_at(row, i), fmt::format("{} does not fit the {} input '{}'", value,
+                                                        out.dtype(), feature.input.name));
         }
         first[row * stride + i] = static_cast<To>(value);
       }
@@ -51,7 +45,7 @@ void store(const Feature& feature, const Field& field, const std::vector<From>& 
 std::vector<int64_t> transformed_ids(const Feature& feature, const Field& field) {
   std::vector<int64_t> ids(field.column.rows() * field.width, kPaddingKey);
   const KeyHasher hasher(feature.namespace_of(field.name));
-  for_each_id(feature.spec, field, [&](int64_t row, int64_t place, std::string_view id) {
+  for_each_id(field, [&](int64_t row, int64_t place, std::string_view id) {
     ids[row * field.width + place] = hasher(id);
   });
   if (feature.vocabulary) feature.vocabulary->replace_by_rows(ids);
@@ -67,7 +61,7 @@ std::vector<double> transformed_numbers(const Feature& feature, const Field& fie
     for (int64_t row = 0; row < field.column.rows(); ++row) {
       for (int64_t i = 0; i < numbers.count(field, row); ++i) {
         double& value = numbers.values[row * field.width + i];
-        value = change(value, spec.split ? first : first + i, cell_index(feature, field, row, i));
+        value = change(value, spec.length ? first : first + i, field.cell_at(row, i));
       }
     }
   };
@@ -107,8 +101,8 @@ bool all_finite(const Tensor& tensor) {
 std::optional<Tensor> passed_through(const Feature& feature, const std::vector<Field>& fields) {
   const FeatureSpec& spec = feature.spec;
   const Column& column = fields[0].column;
-  if (fields.size() > 1 || column.is_text()) return std::nullopt;
-  if (spec.transform != Transform::kNone || spec.clip || spec.split) return std::nullopt;
+  if (fields.size() > 1 || column.is_text() || column.is_list()) return std::nullopt;
+  if (spec.transform != Transform::kNone || spec.clip) return std::nullopt;
   const DType from = column.numbers().dtype();
   const DType to = feature.input.dtype;
   const bool widens = to == DType::kInt64 && !is_floating(from) && size_of(from) < 8;
@@ -152,7 +146,7 @@ Tensor make_input(const Feature& feature, const Columns& columns) {
     return values;
   }
   const FeatureSpec& spec = feature.spec;
-  const std::vector<Field> fields = find_fields(spec.columns, columns, spec.length);
+  const std::vector<Field> fields = find_fields(feature, columns);
   Shape shape = filled_shape(feature, fields);
   shape.insert(shape.begin(), fields[0].column.rows());
   if (const auto values = passed_through(feature, fields)) return values->reshaped(shape);

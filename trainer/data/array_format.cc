@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "common/npz/archive.h"
+#include "trainer/data/array_columns.h"
 #include "trainer/data/format.h"
 
-// In a Chunk, `origin` is the first row's index and offsets[a] is where array a starts. Each array
-// is contiguous when `stride` is 0, as in a stored file, where Placement::starts has their offsets.
-// The spool holds whole rows instead, `stride` bytes each, from starts[0].
+// npz, npy and IDX files. In a Chunk, `origin` is the first row's index and offsets[a] is where
+// array a starts. Each array is contiguous when `stride` is 0, as in a stored file, where
+// Placement::starts has their offsets. The spool holds whole rows instead, `stride` bytes each,
+// from starts[0].
 
 namespace shoal::data {
 namespace {
@@ -87,16 +88,17 @@ Column decode_column(const Layout::Entry& column, std::span<const RowRef> rows) 
   return {std::move(shape), std::move(cells), text};
 }
 
-class NpzScanner final : public Scanner {
+class ArrayScanner final : public Scanner {
  public:
-  NpzScanner(const Path& path, const ColumnRequest& request, const CacheFiles* cache) {
-    if (File::open(path).size() == 0) return;
-    archive_.emplace(path);
-    for (const auto& column : request.columns) {
-      ColumnRequest::find(column, archive_->names(), path);
-      add_array(path, column.name);
-    }
-    for (const ArrayReader& array : arrays_) {
+  ArrayScanner(ArrayColumns columns, const CacheFiles* cache) : source_(std::move(columns)) {
+    for (const ArrayColumns::Pick& pick : source_.picks) {
+      const ArrayReader& array = source_.arrays[pick.array];
+      const ArrayHeader& header = array.header();
+      rows_ = header.rows();
+      layout_.columns.push_back(
+          {pick.name, static_cast<int32_t>(layout_.columns.size()), header.kind, header.dtype,
+           header.item_bytes,
+           pick.element ? Shape() : Shape(header.shape.begin() + 1, header.shape.end())});
       placement_.spooled |= !array.offset();
       placement_.starts.push_back(array.offset().value_or(0));
     }
@@ -111,34 +113,39 @@ class NpzScanner final : public Scanner {
 
   const Chunk& next(int64_t max_rows, uint64_t max_bytes) override {
     const uint64_t row_bytes = total_row_bytes(layout_);
-    const auto fitting = static_cast<int64_t>(max_bytes / std::max<uint64_t>(row_bytes, 1) + 1);
+    uint64_t read_bytes = 1;
+    for (const ArrayReader& array : source_.arrays) read_bytes += array.header().row_bytes();
+    const auto fitting = static_cast<int64_t>(max_bytes / read_bytes + 1);
     chunk_.origin += chunk_.rows;
     chunk_.rows = std::min({max_rows, fitting, rows_ - static_cast<int64_t>(chunk_.origin)});
     if (chunk_.rows == 0) return chunk_;
     chunk_.offsets = array_offsets(layout_, chunk_.rows);
     buffer_.resize(chunk_.rows * row_bytes);
     chunk_.bytes = buffer_;
-    for (size_t a = 0; a < arrays_.size(); ++a) {
-      arrays_[a].read_rows(chunk_.rows, reinterpret_cast<std::byte*>(&buffer_[chunk_.offsets[a]]));
-    }
+    for (size_t array = 0; array < source_.arrays.size(); ++array) read_picks(array);
     if (spool_ != nullptr) spool_chunk(row_bytes);
     return chunk_;
   }
 
  private:
-  void add_array(const Path& path, const std::string& name) {
-    const ArrayHeader header = arrays_.emplace_back(archive_->open(name)).header();
-    if (header.shape.empty()) {
-      throw InputError("{}, array '{}': it is a single value, not one a row", path.string(), name);
+  void read_picks(size_t array) {
+    const int64_t array_row_bytes = source_.arrays[array].header().row_bytes();
+    whole_rows_.resize(chunk_.rows * array_row_bytes);
+    source_.arrays[array].read_rows(chunk_.rows, reinterpret_cast<std::byte*>(whole_rows_.data()));
+    for (const Layout::Entry& column : layout_.columns) {
+      const ArrayColumns::Pick& pick = source_.picks[column.position];
+      if (pick.array != array) continue;
+      char* const out = buffer_.data() + chunk_.offsets[column.position];
+      if (!pick.element) {
+        std::ranges::copy(whole_rows_, out);
+        continue;
+      }
+      for (int64_t row = 0; row < chunk_.rows; ++row) {
+        std::memcpy(out + row * column.item_bytes,
+                    whole_rows_.data() + row * array_row_bytes + *pick.element * column.item_bytes,
+                    column.item_bytes);
+      }
     }
-    if (!layout_.columns.empty() && header.rows() != rows_) {
-      throw InputError("{}: array '{}' has {} rows, but '{}' has {}", path.string(), name,
-                       header.rows(), layout_.columns[0].name, rows_);
-    }
-    rows_ = header.rows();
-    layout_.columns.push_back({name, static_cast<int32_t>(layout_.columns.size()), header.kind,
-                               header.dtype, header.item_bytes,
-                               Shape(header.shape.begin() + 1, header.shape.end())});
   }
 
   void spool_chunk(uint64_t row_bytes) {
@@ -151,8 +158,7 @@ class NpzScanner final : public Scanner {
     spool_->write(whole_rows_);
   }
 
-  std::optional<NpzArchive> archive_;
-  std::vector<ArrayReader> arrays_;
+  ArrayColumns source_;
   int64_t rows_ = 0;
   Layout layout_{"npz"};
   Placement placement_;
@@ -162,11 +168,15 @@ class NpzScanner final : public Scanner {
   Chunk chunk_;
 };
 
-class NpzFormat final : public Format {
+class ArrayFormat final : public Format {
  public:
+  using Open = ArrayColumns (*)(const Path&, const ColumnRequest&);
+  explicit ArrayFormat(Open open) : open_(open) {}
+
   std::unique_ptr<Scanner> scan(const Path& path, const ColumnRequest& request,
                                 const CacheFiles* cache) const override {
-    return std::make_unique<NpzScanner>(path, request, cache);
+    const bool is_empty = File::open(path).size() == 0;
+    return std::make_unique<ArrayScanner>(is_empty ? ArrayColumns() : open_(path, request), cache);
   }
 
   Chunk load(const IndexedFile& file, int64_t first_row, int64_t rows,
@@ -202,12 +212,20 @@ class NpzFormat final : public Format {
   std::string describe(const Path& path, RowRef row) const override {
     return fmt::format("{} row {}", path.string(), row.chunk->origin + row.index);
   }
+
+ private:
+  Open open_;
 };
 
 }  // namespace
 
 const Format& npz_format() {
-  static const NpzFormat format;
+  static const ArrayFormat format(open_npz_columns);
+  return format;
+}
+
+const Format& array_file_format() {
+  static const ArrayFormat format(open_array_columns);
   return format;
 }
 
