@@ -126,6 +126,27 @@ void apply(const Setting& setting, int number, Value& top) {
   *target = parse_value(text, setting.literal, origin, blank(origin, target->name, target->key));
 }
 
+// What word processors, web pages and Windows do to a file, which the parser cannot know.
+std::string_view hint_for_line(std::string_view text, size_t number) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    return "; save it as UTF-8, not UTF-16";
+  for (; number > 1; --number) text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = text.substr(0, text.find('\n'));
+  constexpr std::pair<std::string_view, std::string_view> kHints[] = {
+      {"```", "; remove the code fence"},
+      {"\u00a0", "; replace the no-break space with a plain one"},
+      {"\u201d", "; replace the curly quotes with straight ones"},
+      {"\u201c", "; replace the curly quotes with straight ones"},
+      {"\u2018", "; replace the curly quotes with straight ones"},
+      {"\\", "; text with backslashes goes in single quotes"}};
+  for (const auto& [sign, hint] : kHints) {
+    if (line.find(sign) != line.npos) return hint;
+  }
+  const size_t equals = line.find('=');
+  const bool is_bare = equals != line.npos && line.find_first_of("\"'[{", equals) == line.npos;
+  return is_bare ? "; text needs quotes, and a number has a decimal point and no unit" : "";
+}
+
 }  // namespace
 
 Value parse_document(const JobSource& source) {
@@ -133,8 +154,10 @@ Value parse_document(const JobSource& source) {
   try {
     top = convert(toml::parse(source.text), Origin{source.path}, "", "");
   } catch (const toml::parse_error& error) {
-    throw InputError("{}:{}: not valid TOML: {}", source.path, error.source().begin.line,
-                     error.description());
+    const size_t line = error.source().begin.line;
+    const bool is_of_syntax = error.description().find("redefine") == std::string_view::npos;
+    throw InputError("{}:{}: not valid TOML: {}{}", source.path, line, error.description(),
+                     is_of_syntax ? hint_for_line(source.text, line) : "");
   }
   int number = 0;
   for (const Setting& setting : source.settings) apply(setting, ++number, top);

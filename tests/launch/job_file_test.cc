@@ -209,6 +209,12 @@ TEST(JobFile, NamesThePlaceKeyAndCause) {
       {"[parameters.fc.weight]\nkind = 'frozen'", "needs quotes: [parameters.\"fc.weight\"]"},
       {"[parameters.e]\ninit = { name = 'normal', low = 0 }", "parameters.e.init.low: unknown"},
       {"loss = 'mae'", ":8: not valid TOML"},
+      {"sync = \u201cps\u201d", "curly quotes"},
+      {"seed\u00a0= 1", "no-break space"},
+      {"sync = ps", "text needs quotes"},
+      {"clip_norm = 0,5", "decimal point"},
+      {"[output]\ndir = \"C:\\Users\\runs\"", "single quotes"},
+      {"```", "code fence"},
   };
   for (const auto& [lines, message] : cases) {
     EXPECT_THAT(parsing(kSmallJob + lines), FailsWith("jobs/job.toml:", message)) << lines;

@@ -117,6 +117,16 @@ def test_raw_columns_and_ready_tensors_score_as_predict_does(shoal, click_run, s
         assert len(served.children("server")) == (0 if source else 1)
 
 
+def test_integers_may_have_a_point_and_ids_may_lack_quotes(shoal, click_run):
+    plain = as_json(age=[31], price=[1.5], user=[str(2**62 + 1)], city=["7"])
+    age, price, user, city = plain["inputs"]
+    changes = [age | {"data": [31.0], "shape": [1.0]}, user | {"data": [2**62 + 1]}]
+    typed = {"inputs": [*changes, price, city | {"data": [7]}]}
+    with Served(shoal, click_run / "model.onnx", "--name=clicks") as served:
+        replies = [served.call("/v2/models/clicks/infer", body)[1] for body in (plain, typed)]
+    assert_close(*map(output_of, replies), 0)
+
+
 def test_the_same_id_in_two_columns_keeps_two_meanings(shoal):
     """And two ids that differ only past a double's digits."""
     near, far = 2**62 + 1, 2**62 + 2

@@ -12,6 +12,18 @@ using Element = simdjson::dom::element;
 using Array = simdjson::dom::array;
 using Object = simdjson::dom::object;
 
+std::string_view explain_syntax(std::string_view text, simdjson::error_code error) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    return "send it as UTF-8, not UTF-16";
+  if (text.find("NaN") != text.npos)
+    return "write null for a missing number, since JSON has no NaN";
+  if (text.find("Infinity") != text.npos) return "JSON has no Infinity";
+  const size_t first = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  if (first != text.npos && text[first] != '{')
+    return "it must start with {, with no comment or other text around it";
+  return simdjson::error_message(error);
+}
+
 // Runs `read` on the object that the text is.
 template <typename Read>
 auto with_json(std::string_view text, const Read& read) {
@@ -19,9 +31,7 @@ auto with_json(std::string_view text, const Read& read) {
   Object root;
   if (const auto error = parser.parse(text.data(), text.size()).get(root)) {
     throw Refusal(Status::kInvalid, "the body is not a JSON object: {}",
-                  text.find("NaN") != std::string_view::npos
-                      ? "write null for a missing number, since JSON has no NaN"
-                      : simdjson::error_message(error));
+                  explain_syntax(text, error));
   }
   return read(root);
 }
@@ -60,7 +70,7 @@ Object as_object(Element element, std::string_view list) {
   return object;
 }
 
-// Integers never pass through a double. Null is a missing number.
+// An integer keeps every digit. Null is a missing number.
 template <typename T>
 std::optional<T> value_of(Element element) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -73,6 +83,14 @@ std::optional<T> value_of(Element element) {
   } else {
     std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t> whole = 0;
     if (element.get(whole) == simdjson::SUCCESS && std::in_range<T>(whole)) return whole;
+    // Many encoders write 12 as 12.0. A larger one may have lost digits on the way.
+    const double real = element.type() == simdjson::dom::element_type::DOUBLE
+                            ? element.get_double().value_unsafe()
+                            : NAN;
+    if (std::abs(real) < 0x1p53 && real == std::floor(real) &&
+        std::in_range<T>(static_cast<int64_t>(real))) {
+      return static_cast<T>(real);
+    }
   }
   return std::nullopt;
 }
@@ -113,6 +131,11 @@ void read_numbers(Array data, WireTensor& tensor) {
 void read_data(Array data, WireTensor& tensor) {
   if (!tensor.datatype) {
     return for_each_element(data, tensor, 0, [&](Element item) {
+      // An integer id is its decimal text, as in an array.
+      if (item.is_int64() || item.is_uint64()) {
+        tensor.append_text(simdjson::minify(item));
+        return true;
+      }
       std::string_view text;
       if (item.get(text) != simdjson::SUCCESS && !item.is_null()) return false;
       tensor.append_text(text);
@@ -137,10 +160,11 @@ WireTensor read_input(Object input, std::string_view& binary) {
   WireTensor tensor{std::string(required<std::string_view>(input, "name", "a string")),
                     parse_datatype(required<std::string_view>(input, "datatype", "a string"))};
   for (const Element size : required<Array>(input, "shape", "a list")) {
-    if (!size.is_int64()) {
+    const std::optional<int64_t> whole = value_of<int64_t>(size);
+    if (!whole) {
       throw Refusal(Status::kInvalid, "the shape of input '{}' must be integers", tensor.name);
     }
-    tensor.shape.push_back(size.get_int64().value_unsafe());
+    tensor.shape.push_back(*whole);
   }
   tensor.count();
   const auto size = parameter<uint64_t>(input, "binary_data_size", "a count");
