@@ -13,6 +13,10 @@ struct RunFiles {
 
   Path model() const { return folder / "model.onnx"; }
   Path metrics() const { return folder / "metrics.jsonl"; }
+  Path report() const { return folder / "report.html"; }
+  // What the report is made from, beside the metrics.
+  Path history() const { return folder / "history"; }
+  Path tensorboard() const { return folder / "tensorboard"; }
   Path checkpoints() const { return folder / "checkpoints"; }
   // What a running job needs in order to outlive its processes. It goes when the job ends.
   Path live() const { return folder / ".live"; }

@@ -17,7 +17,9 @@ class Worker {
  public:
   Worker(const Job& job, const WorkerOptions& options)
       : state_(job, options),
-        recorder_(state_, [this] { return loop_->counts(); }),
+        recorder_(state_, {.more_counts = [this] { return loop_->counts(); },
+                           .step_times = [this] { return clock_.times(); },
+                           .parameters = [this] { return client_.parameter_status(); }}),
         client_({.coordinator_address = options.coordinator_address,
                  .rank = options.rank,
                  .timeout = job.cluster.timeout,

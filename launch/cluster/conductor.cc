@@ -8,6 +8,7 @@
 #include "launch/cluster/placement.h"
 #include "launch/cluster/restarts.h"
 #include "launch/cluster/run_folder.h"
+#include "launch/cluster/run_report.h"
 #include "launch/cluster/tracing.h"
 #include "launch/process/cleanup.h"
 #include "ps/checkpoint/folder.h"
@@ -43,7 +44,11 @@ std::string counted(int count, std::string_view noun) {
 class Conductor {
  public:
   Conductor(const JobPlan& plan, ProcessGroup& group, Progress& progress)
-      : plan_(plan), group_(group), progress_(progress), lock_(plan.job.output.dir) {}
+      : plan_(plan),
+        group_(group),
+        progress_(progress),
+        lock_(plan.job.output.dir),
+        report_(plan.job.output.dir, progress) {}
 
   ~Conductor() {
     group_.end();
@@ -52,9 +57,25 @@ class Conductor {
     ps::remove_partial_checkpoints(run.checkpoints());
     remove_live_folder();
     progress_.close();
+    report_.finish();
   }
 
   JobEnd run() {
+    try {
+      run_phases();
+    } catch (const Interrupted&) {
+      report_.set_outcome("stopped", "A signal ended the job at once.");
+    } catch (const std::exception& error) {
+      report_.set_outcome("failed", error.what());
+      throw;
+    }
+    return end_;
+  }
+
+ private:
+  const Path& folder() const { return plan_.job.output.dir; }
+
+  void run_phases() {
     std::vector<Path> leftovers{cluster_file(folder()), RunFiles{folder()}.live()};
     ips_ = listening_ips(group_.sites(), plan_.job.cluster.interface);
     if (ips_.empty() && plan_.job.cluster.port != 0) {
@@ -68,20 +89,18 @@ class Conductor {
     leftovers.push_back(RunFiles{folder()}.timelines());
     cleanup_.emplace(std::move(leftovers));
     Tracing tracing(plan_.job.output, progress_);
-    try {
-      tracing.during("prepare", [&] { run_alone(Role::kPrepare); });
-      if (plan_.size_cluster) plan_.size_cluster(plan_, needs_servers_);
-      tracing.during("train", [&] { train(); });
-      if (end_.signal == 0) tracing.during("export", [&] { run_alone(Role::kFinish); });
-      tracing.finish();
-    } catch (const Interrupted&) {
-      return end_;
+    tracing.during("prepare", [&] { run_alone(Role::kPrepare); });
+    if (plan_.size_cluster) plan_.size_cluster(plan_, needs_servers_);
+    tracing.during("train", [&] { train(); });
+    if (end_.signal == 0) {
+      report_.enter("export");
+      tracing.during("export", [&] { run_alone(Role::kFinish); });
+      report_.set_outcome("finished");
+    } else {
+      report_.set_outcome("stopped", "A signal stopped the job, and a checkpoint was saved.");
     }
-    return end_;
+    tracing.finish();
   }
-
- private:
-  const Path& folder() const { return plan_.job.output.dir; }
 
   void clear_up_after(const Process& process) const {
     remove_partial_files(folder(), process.pid);
@@ -102,9 +121,11 @@ class Conductor {
 
   void train() {
     const std::vector<Seat> seats = place_roles(group_.sites(), plan_.job.cluster);
-    progress_.print(fmt::format(
-        "training on {} with {} each and {}", counted(plan_.job.cluster.workers, "worker"),
-        counted(seats.back().threads, "thread"), counted(plan_.job.cluster.servers, "server")));
+    const std::string cluster = fmt::format(
+        "{} with {} each and {}", counted(plan_.job.cluster.workers, "worker"),
+        counted(seats.back().threads, "thread"), counted(plan_.job.cluster.servers, "server"));
+    progress_.print("training on " + cluster);
+    report_.begin(plan_.job, plan_.resume, cluster);
     // A job whose host died leaves one behind.
     remove_live_folder();
     restarts_ =
@@ -186,6 +207,7 @@ class Conductor {
         if (diagnosis_.has_failure()) fail();
       }
       check_frozen();
+      report_.refresh_if_due();
       if (done()) return;
       if (!awaited.empty() && Clock::now() >= deadline) {
         throw TimeoutError(
@@ -247,6 +269,7 @@ class Conductor {
                   counted(restarts_.limit(), "restart"));
     }
     progress_.print(fmt::format("warning: {} {}: starting it again", process, cause));
+    report_.note_restart(process, cause);
     start(seats_.at({process.role, process.rank}), *incarnation);
   }
 
@@ -262,6 +285,7 @@ class Conductor {
   }
 
   void handle(const Event& event) {
+    report_.observe(event);
     switch (event.kind) {
       case Kind::kStarted:
         --starting_;
@@ -336,6 +360,7 @@ class Conductor {
   ProcessGroup& group_;
   Progress& progress_;
   RunLock lock_;
+  RunReport report_;
   std::optional<Cleanup> cleanup_;
   std::optional<Path> sockets_;
   std::vector<std::string> ips_;  // By site, unless there are `sockets_`.

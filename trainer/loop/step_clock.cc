@@ -43,6 +43,16 @@ void StepClock::end_step() {
   for (auto& [kind, time] : ops_->by_kind) time = {};
 }
 
+reporting::StepTimes StepClock::times() const {
+  using Seconds = std::chrono::duration<double>;
+  if (steps_ < 1) return {};
+  reporting::StepTimes times{.steps = steps_};
+  for (size_t i = 0; i < phases_.size(); ++i)
+    times.phases[kPhaseNames[i]] = Seconds(phases_[i]).count();
+  for (const auto& [kind, time] : ops_->by_kind) times.ops[kind] = Seconds(time).count();
+  return times;
+}
+
 void StepClock::report(const Log& log) const {
   if (steps_ < 1) return;
   const Milliseconds whole = std::reduce(phases_.begin(), phases_.end());

@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "ps/client/client.h"
+#include "trainer/report/history.h"
 #include "worker/backend/op_times.h"
 #include "worker/runtime/context.h"
 
@@ -29,7 +30,8 @@ class StepClock {
   }
   void end_step();
 
-  // Says nothing before the second step, since the first compiles the model.
+  // These two leave out the first step, which compiles the model.
+  reporting::StepTimes times() const;
   void report(const Log& log) const;
 
  private:

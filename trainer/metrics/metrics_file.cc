@@ -12,10 +12,24 @@ double per_second(int64_t count, MetricsFile::Clock::duration time) {
   return static_cast<double>(count) / std::chrono::duration<double>(time).count();
 }
 
+std::map<std::string, double> scalars_in(const Json& line) {
+  std::map<std::string, double> scalars;
+  for (const auto& [name, value] : line.items()) {
+    if (value.is_number() && name != "step") scalars[name] = value;
+  }
+  return scalars;
+}
+
 }  // namespace
 
-MetricsFile::MetricsFile(const Path& path, int64_t step, bool keeps_evaluation)
-    : file_(open_from(path, step, keeps_evaluation)) {}
+MetricsFile::MetricsFile(const RunFiles& run, int64_t step, bool keeps_evaluation, Log log)
+    : file_(open_from(run.metrics(), step, keeps_evaluation)), log_(std::move(log)) {
+  try {
+    events_.emplace(run.tensorboard(), step, evaluated_step_.has_value());
+  } catch (const Error& error) {
+    give_up_on_events(error);
+  }
+}
 
 File MetricsFile::open_from(const Path& path, int64_t step, bool keeps_evaluation) {
   std::string kept;
@@ -50,6 +64,7 @@ void MetricsFile::write_train(int64_t step, int64_t samples, const Counts& other
   rows_ = rows_with_loss_ = 0;
   loss_sum_ = 0;
   file_.write(line.dump() + '\n');
+  add_event(step, "train", scalars_in(line));
 }
 
 void MetricsFile::write_evaluation(const Evaluation& evaluation, Clock::duration took) {
@@ -62,6 +77,21 @@ void MetricsFile::write_evaluation(const Evaluation& evaluation, Clock::duration
   since_ += took;
   if (evaluation.step == evaluated_step_) return;
   file_.write(line.dump() + '\n');
+  add_event(evaluation.step, "eval", scalars_in(line));
+}
+
+void MetricsFile::add_event(int64_t step, std::string_view split,
+                            const std::map<std::string, double>& values) {
+  try {
+    if (events_) events_->add(step, split, values);
+  } catch (const Error& error) {
+    give_up_on_events(error);
+  }
+}
+
+void MetricsFile::give_up_on_events(const Error& error) {
+  events_.reset();
+  log_.warn("TensorBoard gets no more of this job: {}", error.what());
 }
 
 }  // namespace shoal
