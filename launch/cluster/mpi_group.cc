@@ -51,6 +51,7 @@ std::unique_ptr<Ranks> open_ranks(const MpiLaunch& launch) {
     ::setenv("OMPI_MCA_pml", "ob1", /*replace=*/0);
     ::setenv("OMPI_MCA_btl", "self,sm", /*replace=*/0);
   }
+  ::setenv("HOME", "/", /*replace=*/0);  // Open MPI aborts without one.
   // MPI's own plug-ins need its symbols to be global.
   void* open = find_in_module("libshoal_mpi.so", "shoal_open_ranks", /*is_global=*/true);
   return std::unique_ptr<Ranks>(reinterpret_cast<decltype(&shoal_open_ranks)>(open)());
