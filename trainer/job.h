@@ -46,6 +46,10 @@ inline std::string metric_name(const std::string& loss, std::string_view metric)
   return fmt::format("{}{}{}", loss, loss.empty() ? "" : "/", metric);
 }
 
+inline bool higher_is_better(std::string_view metric) {
+  return metric.ends_with("auc") || metric.ends_with("accuracy");
+}
+
 struct EarlyStopping {
   std::string metric = "loss";  // A key of Evaluation::metrics.
   int64_t patience = 3;         // Evaluations in a row without a gain that end the job.

@@ -17,7 +17,7 @@ bool BestSoFar::judge(const EarlyStopping& rule, int64_t at_step, int64_t rows,
   metric = rule.metric;
   judged_step = at_step;
   const double value = found->second;
-  const bool rises = metric.ends_with("auc") || metric.ends_with("accuracy");
+  const bool rises = higher_is_better(metric);
   const auto gain_over = [&](double other) { return rises ? value - other : other - value; };
   const bool is_best = std::isfinite(value) && (step == 0 || gain_over(metrics.at(metric)) > 0);
   if (is_best && (step == 0 || gain_over(to_beat) > rule.min_delta)) {

@@ -196,7 +196,7 @@ std::string metric_title(std::string_view name) {
 }
 
 const Evaluation* best_evaluation(const History& history, const std::string& metric) {
-  const double sign = metric.ends_with("auc") || metric.ends_with("accuracy") ? -1 : 1;
+  const double sign = higher_is_better(metric) ? -1 : 1;
   const Evaluation* best = nullptr;
   double least = INFINITY;
   for (const Evaluation& evaluation : history.evaluations) {
@@ -239,7 +239,7 @@ Html learning_curves(const History& history) {
 Html score_curves(const Evaluation& evaluation) {
   Html figures;
   for (const auto& [output, curves] : evaluation.curves) {
-    const double auc = metric_or_nan(evaluation, output.empty() ? "auc" : output + "/auc");
+    const double auc = metric_or_nan(evaluation, metric_name(output, "auc"));
     figures += roc_figure(output, curves, auc);
     figures += calibration_figure(output, curves);
   }
