@@ -8,6 +8,7 @@
 #include "launch/commands/arguments.h"
 #include "launch/commands/ordered_lanes.h"
 #include "launch/commands/score_writer.h"
+#include "launch/commands/unknown_ids.h"
 #include "trainer/model/bad_index.h"
 #include "trainer/run_files.h"
 #include "worker/graph/dynamic_table.h"
@@ -125,6 +126,14 @@ int lane_count(const Graph& graph, const Context& context, int64_t batch_rows) {
   return static_cast<int>(std::clamp<uint64_t>(kBytesForLanes / bytes, 1, context.threads));
 }
 
+void note_unknown_ids(const Graph& graph, const Recipe& recipe, const PredictReader& reader,
+                      const RawRows& raw, const NamedTensors& inputs) {
+  const std::string note = describe_unknown_ids(
+      graph, recipe, inputs, std::bind_front(&PredictReader::describe_row, std::cref(raw)),
+      std::bind_front(&PredictReader::describe_element, &reader, std::cref(raw)));
+  if (!note.empty()) Log::to_stderr().info("note: {}", note);
+}
+
 // Says nothing of a job that is over at once.
 class RowCounter {
  public:
@@ -181,7 +190,7 @@ void predict_command(const PredictOptions& options) {
   std::optional<ScoreWriter> writer;
   std::vector<NamedTensors> features;
   RowCounter counter;
-  const auto score_rows = [&](const RawRows& raw, Session& session) -> Delivery {
+  const auto score_rows = [&](const RawRows& raw, bool is_first, Session& session) -> Delivery {
     PredictBatch batch = reader.decode(raw);
     std::vector<Tensor> outputs;
     try {
@@ -191,6 +200,7 @@ void predict_command(const PredictOptions& options) {
                    std::bind_front(&PredictReader::describe_row, std::cref(raw)),
                    std::bind_front(&PredictReader::describe_element, &reader, std::cref(raw)));
     }
+    if (is_first) note_unknown_ids(model, recipe, reader, raw, batch.inputs);
     return [&, lines = ScoreWriter::lines_of(batch, outputs), outputs, rows = batch.rows,
             inputs = std::move(batch.inputs)] {
       if (!writer) writer.emplace(options.output, options.keep, names, outputs);
@@ -199,10 +209,12 @@ void predict_command(const PredictOptions& options) {
       counter.add(rows);
     };
   };
+  bool has_read = false;
   run_in_order(lanes, [&]() -> Piece {
     const std::shared_ptr<const RawRows> raw = reader.read(max_rows);
     if (!raw) return nullptr;
-    return [&, raw](int lane) { return score_rows(*raw, sessions[lane]); };
+    const bool is_first = !std::exchange(has_read, true);
+    return [&, raw, is_first](int lane) { return score_rows(*raw, is_first, sessions[lane]); };
   });
   if (!writer) {
     writer.emplace(options.output, options.keep, names,

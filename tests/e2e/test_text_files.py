@@ -39,7 +39,7 @@ def test_raw_criteo_files_train_and_predict_as_they_are(shoal):
     (shoal.folder / "train.txt").write_text(with_tabs(rows))
     (shoal.folder / "test.txt").write_text(with_tabs(rows[:, 1:]))
     save(parser.parse_model(CRITEO_MODEL), shoal.folder / "model.onnx")
-    dense = {"columns": ["I{1..13}"], "transform": "log1p", "missing": 0, "clip": [0, np.inf]}
+    dense = {"columns": ["I{1..13}"], "transform": "log1p", "missing": 0, "clip": [0, 1e9]}
     job = {
         "model": {"path": "model.onnx"},
         "data": {
@@ -78,3 +78,10 @@ def test_a_spreadsheet_with_bad_rows_trains_the_clean_model(shoal, click_run):
     assert "2 bad rows" in total
     assert_same_click_model(shoal, shoal.folder / "run", click_run)
     assert_error(shoal.attempt("predict", click_run, "saved.csv", "-o", "out.csv"), "line 104")
+
+
+def test_predict_counts_the_ids_that_training_never_saw(shoal, click_run):
+    (shoal.folder / "new.csv").write_text("age,price,user,city\n30,1,u1,7\n30,1,U2,07\n30,1,u3,x\n")
+    (note,) = lines_starting("note:", shoal("predict", click_run, "new.csv"))
+    assert "3 rows: 1 in column 'user', 2 in column 'city'; the first is in new.csv line 3" in note
+    assert not lines_starting("note:", shoal("predict", click_run, click_run.parent / "clicks.csv"))

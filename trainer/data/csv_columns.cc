@@ -4,6 +4,7 @@
 
 #include "trainer/data/csv_fields.h"
 #include "trainer/data/csv_numbers.h"
+#include "trainer/data/indexed_rows.h"
 #include "worker/features/text.h"
 
 namespace shoal::data {
@@ -31,13 +32,8 @@ size_t size_of_lines(std::string_view text, size_t count) {
   return size;
 }
 
-// With its line end, and any lines that were passed over after it.
-std::string_view stored_text(RowRef row) {
-  const uint64_t start = row.chunk->offsets[row.index];
-  return row.chunk->bytes.substr(start, row.chunk->offsets[row.index + 1] - start);
-}
-
-// The cells of some rows, in a copy of their text.
+// The cells of some rows, in a copy of their text. An indexed row has its line end, and then any
+// lines that the scanner passed over.
 class CsvCells {
  public:
   CsvCells(const Layout& layout, std::span<const RowRef> rows, Spaces spaces)
@@ -46,7 +42,7 @@ class CsvCells {
     for (int32_t i = layout.csv.empty_fields; i > 0; --i)
       positions_.push_back(layout.field_count - i);
     size_t bytes = 0;
-    for (const RowRef row : rows) bytes += stored_text(row).size() + 1;
+    for (const RowRef row : rows) bytes += indexed_row(row).size() + 1;
     text_->reserve(bytes);
     cells_.resize(positions_.size());
     for (auto& column : cells_) column.reserve(rows.size());
@@ -71,7 +67,7 @@ class CsvCells {
   // Most text has no quotes, and then splits much faster than a parser can.
   bool join_plain_rows() {
     return std::ranges::all_of(rows_, [&](RowRef row) {
-      const std::optional<std::string_view> line = plain_line(stored_text(row));
+      const std::optional<std::string_view> line = plain_line(indexed_row(row));
       if (line) text_->append(*line) += '\n';
       return line.has_value();
     });
@@ -110,7 +106,7 @@ class CsvCells {
     std::vector<std::string_view> fields;
     for (int64_t row = 0; row < std::ssize(rows_); ++row) {
       const size_t start = text_->size();
-      text_->append(stored_text(rows_[row]));  // Within what was reserved, so cells stay valid.
+      text_->append(indexed_row(rows_[row]));  // Within what was reserved, so cells stay valid.
       split_record(std::span(*text_).subspan(start), layout_.delimiter, spaces_, fields);
       if (std::ssize(fields) != layout_.field_count) fail_field_count(row, fields.size());
       for (size_t i = 0; i < cells_.size(); ++i) cells_[i].push_back(fields[positions_[i]]);

@@ -6,13 +6,8 @@
 #include "trainer/data/csv_numbers.h"
 #include "trainer/data/csv_records.h"
 #include "trainer/data/csv_table.h"
-#include "trainer/data/format.h"
+#include "trainer/data/indexed_rows.h"
 #include "worker/features/text.h"
-
-// In a Chunk, `origin` is the offset of `bytes` in the decompressed file, and row i lies from
-// offsets[i] to offsets[i + 1], with its line end and any lines passed over after it. The cache's
-// offsets file has the same for the whole file, from Placement::starts[0]; starts[1] is where the
-// file's text begins in the spool.
 
 namespace shoal::data {
 namespace {
@@ -39,12 +34,7 @@ std::string_view hint_for(std::string_view text, const CsvTable& table) {
 class CsvScanner final : public Scanner {
  public:
   CsvScanner(const Path& path, const ColumnRequest& request, const CacheFiles* cache)
-      : path_(path),
-        log_(request.log),
-        cache_(cache),
-        placement_{false, {cache ? cache->offsets.size() : 0, cache ? cache->spool.size() : 0}},
-        records_(path, cache ? &cache->spool : nullptr) {
-    placement_.spooled = records_.compressed();
+      : path_(path), log_(request.log), is_training_(cache != nullptr), records_(path, cache) {
     CsvTable table = find_table(path, records_.ahead(), records_.has_read_all(), request);
     layout_.format = "csv";
     layout_.delimiter = table.delimiter;
@@ -57,11 +47,10 @@ class CsvScanner final : public Scanner {
     if (layout_.field_count == 0 && !peek().empty()) {
       throw InputError("{}: the row is too long", describe_line(path, records_.offset()));
     }
-    if (cache_ != nullptr) write_offsets(std::vector{records_.offset()});
   }
 
   const Layout& layout() const override { return layout_; }
-  const Placement& placement() const override { return placement_; }
+  const Placement& placement() const override { return records_.index().placement(); }
 
   const Chunk& next(int64_t max_rows, uint64_t max_bytes) override {
     text_.clear();
@@ -82,25 +71,17 @@ class CsvScanner final : public Scanner {
     chunk_.rows = std::ssize(chunk_.offsets);
     chunk_.offsets.push_back(text_.size());
     chunk_.bytes = text_;
-    if (cache_ != nullptr) {
-      std::vector<uint64_t> ends(chunk_.offsets.begin() + 1, chunk_.offsets.end());
-      for (uint64_t& end : ends) end += chunk_.origin;
-      write_offsets(ends);
-    }
+    records_.index().add(chunk_.offsets, chunk_.origin);
     return chunk_;
   }
 
  private:
   std::string_view peek() { return records_.peek(layout_.delimiter); }
 
-  void write_offsets(std::span<const uint64_t> offsets) {
-    cache_->offsets.write(std::as_bytes(offsets));
-  }
-
   // Of the next record.
   bool is_row(std::string_view record) {
     if (is_blank_record(record, layout_.delimiter)) {
-      if (cache_ == nullptr && record.find(layout_.delimiter) != record.npos) warn_of_bare_row();
+      if (!is_training_ && record.find(layout_.delimiter) != record.npos) warn_of_bare_row();
       return false;
     }
     if (record.starts_with(kUtf8Mark)) record.remove_prefix(kUtf8Mark.size());
@@ -183,8 +164,7 @@ class CsvScanner final : public Scanner {
 
   Path path_;
   Log log_;
-  const CacheFiles* cache_;
-  Placement placement_;
+  bool is_training_;
   RecordReader records_;
   Layout layout_;
   std::string
@@ -203,20 +183,7 @@ class CsvFormat final : public Format {
 
   Chunk load(const IndexedFile& file, int64_t first_row, int64_t rows,
              std::pmr::memory_resource& arena) const override {
-    Chunk chunk{.rows = rows, .offsets = std::vector<uint64_t>(rows + 1)};
-    file.offsets.read_at(file.placement.starts.at(0) + first_row * sizeof(uint64_t),
-                         std::as_writable_bytes(std::span(chunk.offsets)));
-    if (!std::ranges::is_sorted(chunk.offsets) || chunk.offsets.back() > file.data.size()) {
-      throw InputError("{} is damaged; remove its folder", file.offsets.path().string());
-    }
-    chunk.origin = chunk.offsets[0];
-    for (uint64_t& offset : chunk.offsets) offset -= chunk.origin;
-    const std::span text(static_cast<char*>(arena.allocate(chunk.offsets.back(), 1)),
-                         chunk.offsets.back());
-    const uint64_t start = file.placement.spooled ? file.placement.starts.at(1) : 0;
-    file.data.read_at(start + chunk.origin, std::as_writable_bytes(text));
-    chunk.bytes = {text.data(), text.size()};
-    return chunk;
+    return load_indexed_rows(file, first_row, rows, arena);
   }
 
   Columns decode(const Layout& layout, std::span<const RowRef> rows, Spaces spaces) const override {

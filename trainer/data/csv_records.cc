@@ -28,13 +28,13 @@ void refuse_unless_text(const Path& path, std::string_view start) {
   refuse(start.starts_with("\x28\xb5\x2f\xfd"), "is compressed with zstd; end its name with .zst");
   refuse(start.starts_with("PK\x03\x04"), "is a zip file; if it holds arrays, name it .npz");
   refuse(start.find('\0') != start.npos,
-         "is not text, and its name does not end as that of another format does");
+         "has NUL bytes, so it is not text; remove them, or end its name as its format's should");
 }
 
 }  // namespace
 
-RecordReader::RecordReader(const Path& path, File* spool)
-    : path_(path), stream_(path), spool_(stream_.compressed() ? spool : nullptr) {
+RecordReader::RecordReader(const Path& path, const CacheFiles* cache)
+    : path_(path), stream_(path), index_(cache, stream_.compressed()) {
   read_more();
   refuse_unless_text(path, buffer_);
   // The second read tells whether the first was all.
@@ -50,7 +50,7 @@ void RecordReader::read_more() {
   dropped_ += std::exchange(start_, 0);
   const std::string_view piece = stream_.read_into(buffer_);
   at_end_ = piece.empty();
-  if (spool_ != nullptr) spool_->write(piece);
+  index_.spool(piece);
 }
 
 std::string_view RecordReader::peek(char delimiter) {

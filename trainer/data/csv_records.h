@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "trainer/data/indexed_rows.h"
 #include "trainer/data/text_stream.h"
 
 namespace shoal::data {
@@ -10,10 +11,11 @@ namespace shoal::data {
 // Cuts a text file into the records of csv_fields.h. Throws InputError.
 class RecordReader {
  public:
-  // Appends the decompressed bytes of a compressed file to `spool`, unless that is null.
-  RecordReader(const Path& path, File* spool);
+  // With `cache`, the text of a compressed file goes to the spool.
+  RecordReader(const Path& path, const CacheFiles* cache);
 
-  bool compressed() const { return stream_.compressed(); }
+  RowIndexWriter& index() { return index_; }
+  const RowIndexWriter& index() const { return index_; }
 
   // The text from `offset` on, as far as it has been read: at first, some dozens of lines or more.
   std::string_view ahead() const { return std::string_view(buffer_).substr(start_); }
@@ -31,7 +33,7 @@ class RecordReader {
 
   Path path_;
   TextStream stream_;
-  File* spool_;
+  RowIndexWriter index_;
   std::string buffer_;
   size_t start_ = 0;
   uint64_t dropped_ = 0;

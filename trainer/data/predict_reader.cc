@@ -32,6 +32,7 @@ struct RawRows {
   data::Layout layout;
   std::string bytes;
   data::Chunk chunk;  // Over those.
+  bool starts_file = false;
 };
 
 class PredictReader::Impl {
@@ -51,12 +52,14 @@ class PredictReader::Impl {
   std::shared_ptr<const RawRows> read(int64_t max_rows) {
     for (; file_ < files_.size(); scanner_.reset(), ++file_) {
       const Path& file = files_[file_];
-      if (!scanner_) scanner_ = data::format_of(file).scan(file, request_, nullptr);
+      const bool starts_file = !scanner_;
+      if (starts_file) scanner_ = data::format_of(file).scan(file, request_, nullptr);
       const data::Chunk& chunk = scanner_->next(std::max<int64_t>(max_rows, 1), kMaxBatchBytes);
       if (chunk.rows == 0) continue;
       auto rows =
           std::make_shared<RawRows>(file, scanner_->layout(), std::string(chunk.bytes), chunk);
       rows->chunk.bytes = rows->bytes;
+      rows->starts_file = starts_file;
       return rows;
     }
     return nullptr;
@@ -69,6 +72,7 @@ class PredictReader::Impl {
         [&] {
           const Columns columns = rows.decode(rows.layout, data::Spaces::kTrim);
           batch.inputs = recipe_.apply(columns);
+          if (!rows.starts_file) return;
           const std::lock_guard lock(warning_);
           if (!warned_of_ids_) {
             warned_of_ids_ = data::warn_of_doubtful_ids(recipe_, columns, rows.file, log_);

@@ -1,6 +1,7 @@
 #include "trainer/data/recipe_columns.h"
 
 #include <algorithm>
+#include <map>
 
 #include "worker/features/text.h"
 
@@ -16,7 +17,7 @@ ColumnRequest::Use use_of(const std::string& column, const FeatureSpec& spec) {
   return is_number ? ColumnRequest::Use::kNumber : ColumnRequest::Use::kText;
 }
 
-// These two give an example and what is wrong with it, or nothing.
+// These three give an example and what is wrong with it, or nothing.
 std::string doubt_of_decimals(std::span<const std::string_view> ids) {
   const auto is_decimal = [](std::string_view id) {
     return id.ends_with(".0") && parse_integer(id);
@@ -39,6 +40,21 @@ std::string doubt_of_accents(std::span<const std::string_view> ids) {
   return in_quotes(*example) +
          ", whose accent is a character of its own. Ids are text, so that is not the id with an "
          "accented letter";
+}
+
+std::string doubt_of_spellings(std::span<const std::string_view> ids) {
+  // Shorter ones are often codes in which the letter case means something.
+  constexpr size_t kFewestLetters = 3;
+  std::map<std::string, std::string_view> seen;
+  for (const std::string_view id : ids) {
+    std::string plain = lower_case(id.ends_with('.') ? id.substr(0, id.size() - 1) : id);
+    if (plain.size() < kFewestLetters) continue;
+    const std::string_view first = seen.emplace(std::move(plain), id).first->second;
+    if (first == id) continue;
+    return fmt::format("{}. Ids are text, so that is not the id {}", in_quotes(id),
+                       in_quotes(first));
+  }
+  return "";
 }
 
 }  // namespace
@@ -70,7 +86,7 @@ std::string describe_element(const Feature& feature, const Layout& layout, int64
 
 bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Path& path,
                           const Log& log) {
-  constexpr size_t kCellsChecked = 64;
+  constexpr size_t kCellsChecked = 256;
   for (const Feature& feature : recipe.features()) {
     const Transform transform = feature.spec.transform;
     if (transform != Transform::kHash && transform != Transform::kVocabulary) continue;
@@ -80,6 +96,7 @@ bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Pa
       const auto cells = column.text().first(std::min(column.text().size(), kCellsChecked));
       std::string doubt = doubt_of_decimals(cells);
       if (doubt.empty()) doubt = doubt_of_accents(cells);
+      if (doubt.empty()) doubt = doubt_of_spellings(cells);
       if (doubt.empty()) continue;
       log.warn(
           "{}: column '{}' has ids such as {}: write them the same way for training and prediction",

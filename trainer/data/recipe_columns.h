@@ -17,9 +17,9 @@ ColumnRequest input_columns(const Recipe& recipe);
 // Such as "column 'user'" or "column 'ids'[3]", for an offset into one row of the feature's input.
 std::string describe_element(const Feature& feature, const Layout& layout, int64_t element);
 
-// Tools write a column of integers as 7.0 once it has a gap, and as an id that is not 7. Some write
-// an accent as a character of its own, which makes another id too. Warns if the first rows of
-// `columns` have such an id, and returns whether it did.
+// Warns if the first rows of `columns` have an id that is likely meant as another, and returns
+// whether they do: 7.0, as tools write a column of integers once it has a gap; an accent that is a
+// character of its own; or both Paris and PARIS.
 bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Path& path,
                           const Log& log);
 

@@ -138,9 +138,8 @@ TEST_F(Csv, AWrongFileIsExplained) {
   EXPECT_THAT(preparing("x id y\n1 a 0\n"), FailsWith("semicolon"));
   EXPECT_THAT(preparing("\xff\xfex\0,\0"s), FailsWith("UTF-16"));
   EXPECT_THAT(preparing("1,a,0\n"), FailsWith("data.names"));
-  EXPECT_THAT(preparing("+1 3:1 11:1\n", "a9a"), FailsWith("libsvm"));
-  EXPECT_THAT(preparing("PAR1", "a.parquet"), FailsWith("a.parquet", "Parquet"));
-  EXPECT_THAT(preparing("{}", "a.jsonl.gz"), FailsWith("JSON Lines"));
+  EXPECT_THAT(preparing("+1 3:1 11:1\n"), FailsWith("libsvm"));
+  EXPECT_THAT(preparing("{\"x\": 1}\n"), FailsWith("JSON Lines"));
   EXPECT_THAT(preparing("x,id,y\n"), FailsWith("no rows", "train.csv"));
   request.labels[0].positive = "yes";
   EXPECT_THAT(preparing("x,id,y\n1,a,Yes\n"), FailsWith("\"yes\" never occurs", "'y'", "Yes"));

@@ -144,6 +144,8 @@ TEST_F(SavedText, AnIdInAnotherEncodingIsNotAnotherId) {
   EXPECT_THAT(log, IsEmpty());
   prepare("x,id,y\n1,Zu\u0308rich,0\n");
   EXPECT_THAT(log, HasSubstr("accent"));
+  prepare("x,id,y\n1,Paris,0\n1,PARIS.,0\n");
+  EXPECT_THAT(log, HasSubstr("'PARIS.'. Ids are text, so that is not the id 'Paris'"));
 }
 
 TEST_F(SavedText, PredictSaysThatItSkipsRowsOfBareDelimiters) {
