@@ -81,18 +81,6 @@ void Layout::remove_last() {
   parameters_.pop_back();
 }
 
-void Layout::replace(int id, ParameterConfig config) {
-  validate(config);
-  const ParameterConfig& old = this->config(id);
-  const Placement placement(config, id, 0);
-  if (config.name != old.name || config.kind != old.kind ||
-      placement.rows() != placements_[id].rows() || placement.width() != placements_[id].width()) {
-    throw ConflictError("'{}' cannot be replaced by a parameter of another name, kind or size",
-                        old.name);
-  }
-  parameters_[id] = std::move(config);
-}
-
 std::optional<int> Layout::find(std::string_view name) const {
   const auto found = ids_.find(name);
   return found == ids_.end() ? std::nullopt : std::optional(found->second);

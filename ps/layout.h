@@ -113,8 +113,6 @@ class Layout {
   // Returns the new id, or throws as above. References to configs and placements do not survive it.
   int add(ParameterConfig config);
   void remove_last();
-  // Throws ConflictError unless the name, kind and shape stay, and with them the placement.
-  void replace(int id, ParameterConfig config);
 
   std::optional<int> find(std::string_view name) const;
   int size() const { return static_cast<int>(parameters_.size()); }

@@ -223,7 +223,7 @@ Ballot Executor::load_checkpoint() {
   }
   Ballot ballot = attempt([&] {
     for (int id = 0; id < store_.layout().size(); ++id) {
-      if (new_versions.contains(id)) store_.replace(id, store_.layout().config(id));
+      if (new_versions.contains(id)) store_.clear(id);
       if (new_versions.contains(id) || id >= parameter_count()) {
         load_parameter(store_, id, *checkpoint_);
       }

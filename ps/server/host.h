@@ -21,7 +21,7 @@ struct ServerHost {
   static ServerHost on(net::Channel& channel);
 
   StoreOptions store_options(const ServerOptions& options) const {
-    return {options.threads, options.memory_limit, available_memory, allocator};
+    return {options.threads, available_memory, allocator};
   }
   // Starts the writing or reading of a file.
   std::future<void> launch(const SaveOrder& order, std::function<void()> work) const {

@@ -28,8 +28,6 @@ struct ServerOptions {
   std::stop_token stop{};
   net::Transport transport = net::Transport::kAuto;
   net::Security security{};
-  // The most bytes that parameters may take. Growth also stops short of the host's free memory.
-  int64_t memory_limit = 0;
   // Long requests of a standing cluster's clients wait while this much is on its way to a server.
   // One that is longer goes alone.
   uint64_t staging_bytes = uint64_t{64} << 20;

@@ -39,12 +39,10 @@ struct Change {
   // If above 0, the scaled sums are scaled down to at most this norm over all servers, as by
   // torch.nn.utils.clip_grad_norm_. Parameters with the `assign` rule take no part.
   double clip_norm = 0;
-  double other_squares =
-      0;  // Of gradients that count towards that norm, and are applied elsewhere.
+  // Of gradients that count towards that norm, and are applied elsewhere.
+  double other_squares = 0;
   // By parameter: a learning rate to use in place of its optimizer's `lr`.
   std::map<int, double> rates;
-  // The step, from 1, that rate schedules see. Otherwise it is each parameter's optimizer step.
-  std::optional<int64_t> schedule_step;
   // Holds on to each parameter's frames until its next update, as its gradient buffer.
   bool keep_gradients = false;
   // Without it, the weights that gradients overwrite cannot be read afterwards, which is faster.

@@ -5,14 +5,13 @@
 
 namespace shoal::ps {
 
-MemoryBudget::MemoryBudget(int64_t limit, std::function<int64_t()> available)
-    : limit_(limit > 0 ? limit : INT64_MAX), available_(std::move(available)) {
+MemoryBudget::MemoryBudget(std::function<int64_t()> available) : available_(std::move(available)) {
   if (!available_) return;
   constexpr int64_t kLargestReserve = int64_t{4} << 30;
   const int64_t at_start = available_();
   reserve_ = std::min(at_start / 10, kLargestReserve);
   // A static table's pages count as available until it is filled, so later readings can mislead.
-  if (limit == 0) limit_ = at_start - reserve_;
+  limit_ = at_start - reserve_;
 }
 
 int64_t MemoryBudget::grant(int64_t used, int64_t wanted) {

@@ -47,7 +47,7 @@ Store::Store(const ShardMap& owners, int server, const StoreOptions& options)
       server_(server),
       allocator_(options.allocator),
       gate_(std::make_shared<Gate>()),
-      budget_(options.memory_limit, options.available_memory),
+      budget_(options.available_memory),
       pool_(options.threads) {
   for (int shard = 0; shard < kShardCount; ++shard) held_[shard] = owners[shard] == server;
 }
@@ -97,8 +97,7 @@ void Store::require_memory(const ParameterConfig& config, int64_t wanted) {
   if (granted == wanted) return;
   throw TableFullError(
       "server {} is out of memory: '{}' needs {} more bytes, but beside the {} in use there is "
-      "room "
-      "for {}",
+      "room for {}",
       server_, config.name, wanted, used, granted);
 }
 
@@ -140,11 +139,9 @@ void Store::remove_last() {
   changed_at_.pop_back();
 }
 
-void Store::replace(int parameter, ParameterConfig config) {
-  Layout layout = layout_;
-  layout.replace(parameter, std::move(config));
-  parameters_[parameter] = make(layout.config(parameter), layout.placement(parameter));
-  layout_ = std::move(layout);
+void Store::clear(int parameter) {
+  const Parameter& old = at(parameter);
+  parameters_[parameter] = make(old.config(), old.placement());
   changed_at_[parameter] = -1;
 }
 

@@ -19,9 +19,7 @@ class Update;
 
 struct StoreOptions {
   int threads = 1;
-  // The most bytes that parameters may take. 0: no limit of its own.
-  int64_t memory_limit = 0;
-  // If set, growth also stops short of what this reports; see available_memory.h.
+  // If set, growth stops short of what this reports; see available_memory.h.
   std::function<int64_t()> available_memory;
   // If set, makes the frames that reads return, and the buffers of dense values.
   net::Allocator allocator;
@@ -53,8 +51,8 @@ class Store {
   int add(ParameterConfig config);
   // Takes back an `add` that another server refused.
   void remove_last();
-  // Puts an empty parameter of the same name, kind and shape in the place of one, to be loaded.
-  void replace(int parameter, ParameterConfig config);
+  // Puts an empty parameter with the same config in the place of one, to be loaded.
+  void clear(int parameter);
   // Sets initial values, and makes no version. `values` are those of `rows` that this server holds.
   // Filling a table's value also resets the rows' slots.
   void fill(int parameter, RowRange rows, std::span<const float> values, int buffer = kValueBuffer);
@@ -98,7 +96,7 @@ class Store {
   Publication publish();
   net::Frame read(const Selection& selection, const Publication& publication) const;
 
-  // For loading into a parameter just added or replaced: first its state, then its shards, a whole
+  // For loading into a parameter just added or cleared: first its state, then its shards, a whole
   // one before its increments. Slots whose planes are missing start afresh, as do histories.
   void restore(int parameter, ParameterState state);
   void load(int parameter, int shard, const ShardData& data);

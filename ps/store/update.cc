@@ -94,10 +94,7 @@ UpdateRule Update::rule_for(const Target& target) const {
   const int64_t step = parameter.state().optimizer_steps + 1;
   const auto rate = change_.rates.find(target.id);
   const double lr = rate != change_.rates.end() ? rate->second : optimizer.lr;
-  const RateSchedule& schedule = optimizer.schedule;
-  const double factor =
-      schedule.factor(change_.schedule_step ? schedule.start_step + *change_.schedule_step : step);
-  UpdateRule rule(optimizer, step, lr * factor * target.trust_ratio);
+  UpdateRule rule(optimizer, step, lr * optimizer.schedule.factor(step) * target.trust_ratio);
   rule.gradient_scale = change_.scale * (is_clipped(target) ? clip_factor_ : 1);
   return rule;
 }

@@ -33,7 +33,9 @@ TEST(Store, EachParameterHasItsOwnVersionWheneverItIsAdded) {
 
   Store& store = stores.first();
   EXPECT_THAT([&] { store.add(dynamic_table(2)); }, FailsWith("two parameters", "users"));
-  EXPECT_THAT([&] { store.replace(1, dynamic_table(2)); }, FailsWith<ConflictError>("users"));
+  store.clear(1);
+  EXPECT_EQ(store.row_count(1), 0);
+  EXPECT_EQ(store.state(1), ParameterState{});
   store.remove_last();
   EXPECT_EQ(store.add(dynamic_table(2)), 1);
 }

@@ -170,7 +170,8 @@ TEST(TableLimits, ARowCostsAtMostFortyBytesMoreThanItsPayloadAtEverySize) {
 }
 
 TEST(MemoryLimit, RefusesNewRowsAndParametersButNotStoredRows) {
-  Stores stores(1, {dynamic_table(250)}, {.memory_limit = 1'000'000});
+  // A tenth is kept in reserve, which leaves a million bytes.
+  Stores stores(1, {dynamic_table(250)}, {.available_memory = [] { return 1'111'111; }});
   int64_t next = 1;
   const auto growing = [&] {
     for (; next < 2000; next += 10) push_ones(stores, key_range(next, 10));
