@@ -38,6 +38,11 @@ int plane_count(const ParameterConfig& config) {
   return 1 + static_cast<int>(slot_names(config.optimizer).size());
 }
 
+std::optional<HalfFormat> half_format_of(RowStorage storage) {
+  if (storage == RowStorage::kFloat32) return std::nullopt;
+  return storage == RowStorage::kFloat16 ? HalfFormat::kFloat16 : HalfFormat::kBfloat16;
+}
+
 int64_t buffer_width(const ParameterConfig& config, int buffer) {
   const int lowest = has_idle_momentum(config.optimizer) ? kIdleMomentumBuffer : kGradientBuffer;
   if (buffer < lowest || buffer >= plane_count(config)) {

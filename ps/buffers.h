@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/half.h"
 #include "ps/parameter_config.h"
 
 namespace shoal::ps {
@@ -23,6 +24,9 @@ std::vector<std::string_view> buffer_names(const ParameterConfig& config);
 int find_buffer(const ParameterConfig& config, std::string_view name);
 
 int plane_count(const ParameterConfig& config);
+
+// Of a table's weights. None for float32.
+std::optional<HalfFormat> half_format_of(RowStorage storage);
 
 // Floats in a table's row of the buffer, or 1 for a dense tensor. Throws NotFoundError for a number
 // that is not a buffer's.

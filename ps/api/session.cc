@@ -13,14 +13,6 @@ EntryPtr make_entry(const ps::ParameterInfo& info) {
   return std::make_shared<Entry>(Entry{info.id, info.config, describe(info.config)});
 }
 
-int buffer_number(const Entry& entry, const std::string& name) {
-  try {
-    return ps::find_buffer(entry.config, name);
-  } catch (const InputError& error) {
-    throw ps::NotFoundError(error.what());
-  }
-}
-
 v1::Dims dims_of(const Part& part, int buffer = ps::kValueBuffer) {
   const ps::ParameterConfig& config = part.entry->config;
   if (config.is_table() != part.keys.has_value()) {
@@ -109,7 +101,8 @@ std::vector<v1::Value> Session::pull_dense(const std::vector<EntryPtr>& entries)
 }
 
 v1::Value Session::read(const Part& part, const std::string& buffer, v1::ReadMode mode) {
-  auto [array, elements] = allocate_array(dims_of(part, buffer_number(*part.entry, buffer)));
+  auto [array, elements] =
+      allocate_array(dims_of(part, ps::find_buffer(part.entry->config, buffer)));
   std::vector<int64_t> bounds;
   ps::BufferRead read{{part.entry->id, keys_of(part), elements, bags_of(part, bounds)}, buffer};
   client_.pull({&read, 1},
@@ -134,7 +127,7 @@ v1::PushResult Session::push(const std::vector<PartGradient>& gradients,
 }
 
 v1::Value Session::get_buffer(const Part& part, const std::string& buffer) {
-  const int number = buffer_number(*part.entry, buffer);
+  const int number = ps::find_buffer(part.entry->config, buffer);
   v1::Value value = read(part, buffer, v1::ReadMode::kTraining);
   // Nothing else has seen this array yet.
   auto* const elements = const_cast<float*>(value.data());
@@ -156,7 +149,7 @@ v1::Value Session::get_buffer(const Part& part, const std::string& buffer) {
 }
 
 void Session::stage(Part part, const std::string& buffer, const v1::Array& values) {
-  const int number = buffer_number(*part.entry, buffer);
+  const int number = ps::find_buffer(part.entry->config, buffer);
   require_dims(part, fmt::format("buffer '{}'", buffer), values, dims_of(part, number));
   if (number == ps::kIdleMomentumBuffer) {
     throw InputError("'{}' keeps no momentum: its optimizer has momentum = 0",

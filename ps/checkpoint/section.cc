@@ -11,8 +11,7 @@ namespace {
 static_assert(sizeof(KeyHistory) == 16 && sizeof(Candidate) == 24, "these are stored as they are");
 
 std::optional<HalfFormat> stored_halves(RowStorage storage, int plane) {
-  if (plane != kValueBuffer || storage == RowStorage::kFloat32) return std::nullopt;
-  return storage == RowStorage::kFloat16 ? HalfFormat::kFloat16 : HalfFormat::kBfloat16;
+  return plane == kValueBuffer ? half_format_of(storage) : std::nullopt;
 }
 
 bool lists_keys(ParameterKind kind, const SectionInfo& info) {

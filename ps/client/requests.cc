@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ps/protocol/role.h"
+
 namespace shoal::ps {
 namespace {
 
@@ -111,8 +113,7 @@ Outbox Requests::check_deadline(net::Time now) {
 std::string Requests::describe_timeout() const {
   const auto& [key, oldest] = *pending_.begin();
   const std::string& awaited = oldest.expectation.awaited;
-  const std::string wait =
-      fmt::format("{} waited {} s", self_, static_cast<double>(timeout_.count()) / 1000);
+  const std::string wait = fmt::format("{} waited {} s", self_, in_seconds(timeout_));
   std::vector<std::string> silent;
   for (const auto& [id, address] : roll_call_->silent) silent.push_back(name_of(address));
   for (const int rank : roll_call_->absent_workers) {

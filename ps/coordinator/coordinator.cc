@@ -72,7 +72,7 @@ Outbox Coordinator::tick(net::Time now) {
   for (size_t rank = 0; rank < workers_.size(); ++rank) {
     if (!workers_[rank].joined()) missing.push_back(fmt::format("worker {}", rank));
   }
-  throw TimeoutError("the coordinator waited {} s for {} to join", timeout_.count() / 1000.0,
+  throw TimeoutError("the coordinator waited {} s for {} to join", in_seconds(timeout_),
                      fmt::join(missing, ", "));
 }
 

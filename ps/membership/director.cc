@@ -144,8 +144,7 @@ Outbox Director::tick(net::Time now) {
   }
   advance(now);
   if (!view_.plan && !state_.end && sweeps_ > options_.timeout / kPulseInterval) {
-    throw TimeoutError("the coordinator waited {} s for {} to join",
-                       static_cast<double>(options_.timeout.count()) / 1000,
+    throw TimeoutError("the coordinator waited {} s for {} to join", in_seconds(options_.timeout),
                        fmt::join(awaited(), ", "));
   }
   if (options_.on_sweep) options_.on_sweep(roster());

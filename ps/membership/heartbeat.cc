@@ -1,6 +1,7 @@
 #include "ps/membership/heartbeat.h"
 
 #include "common/error.h"
+#include "ps/protocol/role.h"
 
 namespace shoal::ps {
 namespace {
@@ -20,7 +21,7 @@ Message Heartbeat::beat(Pulse pulse, net::Time now) {
   if (unanswered_ > 1 && options_.is_job_over && options_.is_job_over()) view_.dismisses = true;
   if (unanswered_ > patience / kPulseInterval) {
     throw TimeoutError("nothing has come from the coordinator at {} for {} s",
-                       options_.coordinator_address, static_cast<double>(patience.count()) / 1000);
+                       options_.coordinator_address, in_seconds(patience));
   }
   ++unanswered_;
   next_ = now + kPulseInterval;

@@ -14,9 +14,7 @@ bool is_running(const std::future<void>& work) {
   return work.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
 }
 
-bool is_between_servers(const Message& message) {
-  return message.is<Held>() || message.is<Order>() || message.is<Vote>();
-}
+bool is_between_servers(const Message& message) { return message.is<Held, Order, Vote>(); }
 
 Failure epoch_is_over(uint64_t epoch) {
   return {.text = fmt::format("membership epoch {} is over: connect again", epoch)};

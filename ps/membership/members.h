@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ps/membership/notices.h"
@@ -61,8 +62,7 @@ class Members {
   const std::vector<Member>& all() const { return members_; }
   const Member* find(const std::string& name) const;
   Member* find(const std::string& name) {
-    const auto found = std::ranges::find(members_, name, &Member::name);
-    return found == members_.end() ? nullptr : &*found;
+    return const_cast<Member*>(std::as_const(*this).find(name));
   }
   // The names of the present ones that do not drain, or of all present if all do or none may.
   std::vector<std::string> staying(Identity::Role role, bool may_drain = true) const;

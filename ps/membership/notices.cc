@@ -54,10 +54,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DirectorState::Entry, who, is_dismissed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DirectorState, job, epoch, members, plan, rollbacks, end)
 
 std::string Identity::name() const {
-  if (role == Role::kCoordinator) return "coordinator";
-  const char* noun = role == Role::kWorker ? "worker" : "server";
-  return is_supervised() ? fmt::format("{} {}", noun, number)
-                         : fmt::format("{} {}.{}@{}", noun, pid, incarnation, host);
+  if (role == Role::kCoordinator) return role_name();
+  return is_supervised() ? fmt::format("{} {}", role_name(), number)
+                         : fmt::format("{} {}.{}@{}", role_name(), pid, incarnation, host);
 }
 
 template <typename Content>

@@ -38,8 +38,7 @@ Message ask(const ClientOptions& options, Notice::Kind kind) {
     envelope = channel->receive(std::min<net::Time>(deadline, channel->now() + 2 * kPulseInterval));
   } while (!envelope && channel->now() < deadline);
   if (!envelope) {
-    throw TimeoutError("waited {} s for the coordinator at {}",
-                       static_cast<double>(options.timeout.count()) / 1000,
+    throw TimeoutError("waited {} s for the coordinator at {}", in_seconds(options.timeout),
                        options.coordinator_address);
   }
   Message answer = decode(*std::move(envelope));

@@ -343,9 +343,10 @@ struct Message {
   std::vector<uint64_t> sizes{};
 
   Ticket ticket() const { return {client, id}; }
-  template <typename Kind>
+  // Whether the body is of any of these kinds.
+  template <typename... Kinds>
   bool is() const {
-    return std::holds_alternative<Kind>(body);
+    return (std::holds_alternative<Kinds>(body) || ...);
   }
 };
 

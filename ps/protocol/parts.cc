@@ -57,7 +57,7 @@ int64_t tensor_bytes(const Message& message) {
   if (message.is<Assign>()) return value_bytes(std::get<Assign>(message.body).parts, message.data);
   // Values without versions are keys or counts.
   const auto* values = std::get_if<Values>(&message.body);
-  if (values != nullptr ? values->versions.empty() : !message.is<Create>() && !message.is<Fill>()) {
+  if (values != nullptr ? values->versions.empty() : !message.is<Create, Fill>()) {
     return 0;
   }
   int64_t bytes = 0;

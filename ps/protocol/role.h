@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <stop_token>
 #include <vector>
 
@@ -30,6 +31,9 @@ class Role {
 // Carries the role's messages until it has finished. The sender of one that cannot be decoded is
 // told why, and loses its connection.
 void run_role(Role& role, net::Channel& channel, const std::stop_token& stop = {});
+
+// For messages about timeouts.
+inline double in_seconds(std::chrono::duration<double> time) { return time.count(); }
 
 // Throws PeerError unless 0 <= rank < count. `role` is "worker" or "server".
 void check_rank(std::string_view role, int rank, size_t count);

@@ -12,7 +12,7 @@ Outbox Server::start(net::Time now) {
 
 Outbox Server::tick(net::Time now) {
   if (service_) return service_->tick(now);
-  const double seconds = static_cast<double>(options_.timeout.count()) / 1000;
+  const double seconds = in_seconds(options_.timeout);
   const std::string name =
       options_.rank < 0 ? "the server" : fmt::format("server {}", options_.rank);
   if (cluster_) throw TimeoutError("{} waited {} s to hear from the other servers", name, seconds);

@@ -11,11 +11,6 @@ constexpr std::chrono::seconds kSweepInterval{1};
 constexpr std::chrono::milliseconds kSavePollInterval{5};
 constexpr std::chrono::milliseconds kLongestWatch = std::chrono::minutes(1);
 
-template <typename... Kinds>
-bool is_one_of(const Message& message) {
-  return (message.is<Kinds>() || ...);
-}
-
 bool is_exact_pull(const Message& request) {
   return request.is<Pull>() && std::get<Pull>(request.body).exact;
 }
@@ -70,7 +65,7 @@ Outbox Service::receive(Message message, net::Time now) {
   if (next_sweep_ == net::kNever) next_sweep_ = now + kSweepInterval;
   const Message sender = reply(message, Done{});
   try {
-    if (is_one_of<Held, Order, Vote>(message)) {
+    if (message.is<Held, Order, Vote>()) {
       receive_from_server(message);
     } else {
       admission_.note_progress(message.client);
@@ -104,7 +99,7 @@ void Service::receive_request(Message request, net::Time now) {
   check_permission(request);
   traffic_.tensor_bytes_received += tensor_bytes(request);
   if (is_exact_pull(request) || is_published_pull(request) ||
-      is_one_of<List, Watch, PollSave, FetchKept>(request)) {
+      request.is<List, Watch, PollSave, FetchKept>()) {
     Parked parked{std::move(request)};
     if (const auto* watch = std::get_if<Watch>(&parked.request.body)) {
       parked.until = now + std::min(std::chrono::milliseconds(watch->patience_ms), kLongestWatch);
@@ -112,7 +107,7 @@ void Service::receive_request(Message request, net::Time now) {
     // A client waits for one thing at a time.
     Parked& place = parked_[parked.request.client];
     if (parked.request.id > place.request.id) place = std::move(parked);
-  } else if (is_one_of<Create, Pull, Push, Assign, Save, Publish, Hold, Inspect>(request)) {
+  } else if (request.is<Create, Pull, Push, Assign, Save, Publish, Hold, Inspect>()) {
     return stage(std::move(request));
   } else if (request.is<Reserve>()) {
     return admission_.reserve(std::move(request), out_);
@@ -123,14 +118,14 @@ void Service::receive_request(Message request, net::Time now) {
 }
 
 void Service::check_permission(const Message& request) const {
-  if (!is_lead() && is_one_of<Reserve, Enroll, Retire, List, Watch, FetchKept>(request)) {
+  if (!is_lead() && request.is<Reserve, Enroll, Retire, List, Watch, FetchKept>()) {
     throw PeerError("the request is for server 0");
   }
   if (cluster_.is_worker(request.client)) return;
-  if (is_one_of<Fill, Start, Publish>(request) || is_exact_pull(request)) {
+  if (request.is<Fill, Start, Publish>() || is_exact_pull(request)) {
     throw PeerError("the request is for a job's workers");
   }
-  if (cluster_.workers > 0 && is_one_of<Create, Push, Assign, Enroll>(request)) {
+  if (cluster_.workers > 0 && request.is<Create, Push, Assign, Enroll>()) {
     throw InputError("this cluster runs a job, and only its workers may change the parameters");
   }
 }

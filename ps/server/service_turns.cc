@@ -5,10 +5,7 @@ namespace shoal::ps {
 namespace {
 
 // These change nothing, so each server answers for itself.
-bool is_read(const Message& request) {
-  return request.is<Pull>() || request.is<Save>() || request.is<Inspect>() ||
-         request.is<Publish>() || request.is<Hold>();
-}
+bool is_read(const Message& request) { return request.is<Pull, Save, Inspect, Publish, Hold>(); }
 
 }  // namespace
 

@@ -10,6 +10,7 @@
 #include "common/normal_draws.h"
 #include "common/optimizer/update_rule.h"
 #include "common/random.h"
+#include "ps/buffers.h"
 
 namespace shoal::ps {
 namespace {
@@ -31,10 +32,9 @@ float round_by_chance(HalfFormat format, float value, uint32_t noise) {
 RowFormat::RowFormat(const ParameterConfig& config)
     : width_(config.row_width()),
       slot_width_(slot_width(config.optimizer, config.row_width())),
+      half_(half_format_of(config.table.storage)),
       init_(config.init),
       stream_(random_bits(config.seed, XXH3_64bits(config.name.data(), config.name.size()))) {
-  if (config.table.storage == RowStorage::kFloat16) half_ = HalfFormat::kFloat16;
-  if (config.table.storage == RowStorage::kBfloat16) half_ = HalfFormat::kBfloat16;
   for (size_t slot = 0; slot < slot_names(config.optimizer).size(); ++slot) {
     fresh_slots_.insert(fresh_slots_.end(), slot_width_,
                         initial_slot_value(config.optimizer, slot));
