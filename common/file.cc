@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "common/descriptor.h"
 #include "common/error.h"
 
 namespace shoal {
@@ -156,13 +157,8 @@ void rename_durably(const Path& from, const Path& to) {
 }
 
 void sync_directory(const Path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) fail("sync", path);
-  const int result = ::fsync(descriptor);
-  const int cause = errno;
-  ::close(descriptor);
-  errno = cause;
-  if (result != 0) fail("sync", path);
+  const Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder || ::fsync(folder.get()) != 0) fail("sync", path);
 }
 
 void sync_parents(const Path& path) {

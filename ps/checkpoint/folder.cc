@@ -54,6 +54,11 @@ std::map<int64_t, Path> checkpoints_by_version(const Path& folder) {
   return found;
 }
 
+// None if it cannot be opened.
+Descriptor open_folder(const Path& folder) {
+  return Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
 void link_or_copy(const Path& from, const Path& to) {
   std::error_code error;
   fs::create_hard_link(from, to, error);
@@ -70,16 +75,13 @@ void link_or_copy(const Path& from, const Path& to) {
 class FolderClaim {
  public:
   explicit FolderClaim(const Path& folder)
-      : descriptor_(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
-        refused_(::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {}
-  FolderClaim(const FolderClaim&) = delete;
-  FolderClaim& operator=(const FolderClaim&) = delete;
-  ~FolderClaim() { ::close(descriptor_); }
+      : folder_(open_folder(folder)),
+        refused_(::flock(folder_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {}
 
   bool refused() const { return refused_; }
 
  private:
-  int descriptor_;
+  Descriptor folder_;
   bool refused_;
 };
 
@@ -176,8 +178,7 @@ void remove_partial_checkpoints(const Path& folder) {
     if (claim.refused()) continue;
     // It may be a checkpoint whose loss of its name is not durable yet. A failure to sync must not
     // keep a full disk full.
-    const Descriptor parent(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (parent) ::fsync(parent.get());
+    if (const Descriptor parent = open_folder(folder)) ::fsync(parent.get());
     fs::remove_all(entry.path(), ignored);
   }
 }
@@ -278,12 +279,12 @@ Path PendingCheckpoint::commit(std::optional<int64_t> step, std::string_view tra
   if (fs::exists(worker_file())) add_worker_file(manifest);
   if (needs_base) link_base(manifest);
   const auto turn = take_turn_in(folder_);
-  const std::map<int64_t, Path> all = checkpoints_by_version(folder_);
-  manifest.version = step.value_or(all.empty() ? 1 : all.rbegin()->first + 1);
+  const std::optional<int64_t> latest = latest_checkpoint_step(folder_);
+  manifest.version = step.value_or(latest.value_or(0) + 1);
   manifest.trainer_state = trainer_state;
   write_manifest(path_, manifest);
   Path target = folder_ / fmt::format("{}{}", kComplete, manifest.version);
-  if (all.empty()) sync_parents(folder_);
+  if (!latest) sync_parents(folder_);
   publish(target);
   claim_.reset();
   return target;

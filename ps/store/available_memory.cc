@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdio>
+#include <fstream>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -35,12 +36,9 @@ constexpr std::array<CgroupFiles, 2> kCgroupVersions = {{
 // After a newline, so that every line begins with one. These files report no size, and may be
 // missing.
 std::string read_kernel_file(const Path& path) {
-  std::string text(size_t{16} << 10, '\n');
-  std::FILE* file = std::fopen(path.c_str(), "re");
-  if (file == nullptr) return {};
-  text.resize(1 + std::fread(&text[1], 1, text.size() - 1, file));
-  std::fclose(file);
-  return text;
+  std::ostringstream text;
+  text << '\n' << std::ifstream(path).rdbuf();
+  return std::move(text).str();
 }
 
 std::optional<std::string_view> rest_of_line(std::string_view text, std::string_view label) {
