@@ -44,6 +44,10 @@ void require_other_file(const Path& output, const std::vector<Path>& inputs) {
   }
 }
 
+std::chrono::milliseconds timeout_of(double seconds) {
+  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
+
 int usable_cores() {
   const Site site = this_site();
   const int cpus = static_cast<int>(site.cpus.size());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 #include "launch/commands/devices.h"
 #include "launch/commands/model_flags.h"
 #include "worker/import/model.h"
@@ -20,6 +22,9 @@ void require_other_file(const Path& output, const std::vector<Path>& inputs);
 // The device that the flags name, with all the cores that this process may use. Throws InputError.
 Context context_for(const DeviceFlags& flags,
                     CpuOpsObserver on_cpu_ops = log_cpu_ops(Log::to_stderr()));
+
+// Of a --timeout, rounded up.
+std::chrono::milliseconds timeout_of(double seconds);
 
 // Those of the affinity mask, limited by the control group's quota.
 int usable_cores();

@@ -30,13 +30,11 @@ RunningJob ask_for_job(const std::string& target, const SecurityFlags& flags,
   const bool is_run = std::filesystem::is_directory(target, ignored);
   std::string address = is_run ? address_of_run(target) : ps::full_address(target);
   const net::Security security = is_run ? security_of_run(target, flags.secret_file) : flags.read();
-  const auto timeout =
-      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(timeout_seconds));
   const auto check_stop = [&] {
     if (stop.stop_requested() || (is_run && has_ended(target))) throw Stopped{};
   };
   JobSource source = decode<Task>(ps::ask_job({.coordinator_address = address,
-                                               .timeout = timeout,
+                                               .timeout = timeout_of(timeout_seconds),
                                                .on_wait = check_stop,
                                                .security = security}))
                          .job;

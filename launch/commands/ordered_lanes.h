@@ -1,66 +1,16 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
 
 namespace shoal::launch {
+
+using Delivery = std::function<void()>;
+using Piece = std::function<Delivery(int lane)>;
 
 // Does pieces of work on several threads, and delivers them in the order of their taking. So each
 // thread holds one piece, and the error that is thrown is the one that a single thread would meet.
 //
 // `take` and the deliveries never run beside their own kind. `take` gives nothing after the last.
-using Delivery = std::function<void()>;
-using Piece = std::function<Delivery(int lane)>;
-
-inline void run_in_order(int lanes, const std::function<Piece()>& take) {
-  std::mutex taking;
-  int64_t taken = 0;
-  bool is_over = false;
-  std::mutex delivering;
-  std::condition_variable turn;
-  int64_t delivered = 0;
-  std::exception_ptr failure;
-
-  // Returns whether to go on.
-  const auto do_one = [&](int lane) {
-    std::unique_lock lock(taking);
-    if (is_over) return false;
-    const int64_t place = taken++;
-    Delivery delivery = [] {};
-    try {
-      is_over = true;  // Unless it gives a piece.
-      const Piece piece = take();
-      is_over = !piece;
-      lock.unlock();
-      if (piece) delivery = piece(lane);
-    } catch (...) {
-      delivery = [error = std::current_exception()] { std::rethrow_exception(error); };
-    }
-    lock = std::unique_lock(delivering, std::defer_lock);
-    lock.lock();
-    turn.wait(lock, [&] { return delivered == place; });
-    try {
-      if (!failure) delivery();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    ++delivered;
-    turn.notify_all();
-    return !failure;
-  };
-  const auto work = [&](int lane) {
-    while (do_one(lane)) {
-    }
-  };
-  std::vector<std::jthread> others;
-  others.reserve(lanes);
-  for (int lane = 1; lane < lanes; ++lane) others.emplace_back(work, lane);
-  work(0);
-  others.clear();
-  if (failure) std::rethrow_exception(failure);
-}
+void run_in_order(int lanes, const std::function<Piece()>& take);
 
 }  // namespace shoal::launch

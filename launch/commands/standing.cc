@@ -50,11 +50,6 @@ void print_address(const std::string& address) {
   if (std::fflush(stdout) != 0) throw IoError("cannot write to stdout: {}", last_system_error());
 }
 
-std::chrono::milliseconds join_timeout(const RoleOptions& options) {
-  return std::chrono::ceil<std::chrono::milliseconds>(
-      std::chrono::duration<double>(options.timeout_seconds));
-}
-
 // Returns false if the coordinator is that of a job.
 bool serve_standing(const ServerCommandOptions& options, const std::string& listen,
                     const StopRequest& stop) {
@@ -63,7 +58,7 @@ bool serve_standing(const ServerCommandOptions& options, const std::string& list
                     .rank = options.rank.value_or(ps::kAnyRank),
                     .listen_address = listen,
                     .threads = options.threads.value_or(usable_cores()),
-                    .timeout = join_timeout(options),
+                    .timeout = timeout_of(options.timeout_seconds),
                     .on_listening = print_address,
                     .stop = stop.token(),
                     .security = options.security.read()});
@@ -80,7 +75,7 @@ int coordinator_command(const CoordinatorCommandOptions& options) {
   ps::run_coordinator({.listen_address = ps::full_address(options.listen),
                        .workers = 0,
                        .servers = options.servers,
-                       .timeout = join_timeout(options),
+                       .timeout = timeout_of(options.timeout_seconds),
                        .on_listening = print_address,
                        .stop = stop.token(),
                        .security = options.security.read()});

@@ -4,11 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "launch/cluster/run_folder.h"
+#include "launch/commands/arguments.h"
 #include "launch/commands/status_text.h"
 #include "ps/address.h"
 #include "ps/checkpoint/folder.h"
 #include "ps/client/standing_client.h"
 #include "ps/membership/run.h"
+#include "trainer/run_files.h"
 
 namespace shoal::launch {
 namespace {
@@ -126,10 +128,8 @@ ps::ClusterStatus ask_servers_of_job(const ps::Roster& roster, ps::ClientOptions
 
 Report report_cluster(const std::string& address, const net::Security& security,
                       double timeout_seconds) {
-  const auto timeout =
-      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(timeout_seconds));
   const ps::ClientOptions options{
-      .coordinator_address = address, .timeout = timeout, .security = security};
+      .coordinator_address = address, .timeout = timeout_of(timeout_seconds), .security = security};
   Report report = {{"state", "running"}, {"address", address}};
   if (const std::optional<ps::Roster> roster = roster_if_job(options)) {
     add_roster(*roster, report);
@@ -147,9 +147,10 @@ Report report_cluster(const std::string& address, const net::Security& security,
 }
 
 Report report_run(const Path& run, const StatusOptions& options) {
+  const RunFiles files{run};
   const Path file = cluster_file(run);
-  const std::optional<Path> checkpoint = ps::latest_checkpoint(run / "checkpoints");
-  const bool has_model = std::filesystem::exists(run / "model.onnx");
+  const std::optional<Path> checkpoint = ps::latest_checkpoint(files.checkpoints());
+  const bool has_model = std::filesystem::exists(files.model());
   Report report;
   if (std::filesystem::exists(file)) {
     const std::string address = address_of_run(run);
@@ -158,7 +159,7 @@ Report report_run(const Path& run, const StatusOptions& options) {
     report = report_cluster(address, security_of_run(run, options.security.secret_file),
                             options.timeout_seconds);
     report["processes"] = cluster.contains("processes") ? cluster["processes"] : Report::array();
-  } else if (has_model || checkpoint || std::filesystem::exists(run / "metrics.jsonl")) {
+  } else if (has_model || checkpoint || std::filesystem::exists(files.metrics())) {
     report["state"] = has_model && checkpoint ? "finished" : "stopped";
   } else {
     throw InputError("{} is not a run folder, or its job has not started yet", run.string());
