@@ -112,7 +112,8 @@ class StandingClient {
                                                       std::chrono::milliseconds patience);
   int64_t version(int parameter);
 
-  // A job's published versions. Only the latest can be read, and those that some client holds.
+  // The next three are for a job's published versions. Only the latest can be read, and those that
+  // some client holds.
 
   // Whether the latest is above `seen`, or comes to be within `patience`.
   bool wait_for_publication(int64_t seen, std::chrono::milliseconds patience);
@@ -126,8 +127,8 @@ class StandingClient {
   int64_t row_count(int parameter);
   std::vector<int64_t> keys(int parameter);
 
-  // Writes every parameter as of one instant to `folder`/step-N/, and returns that path. N counts
-  // the cluster's changes. Other clients go on meanwhile. Every server must see the folder.
+  // Writes every parameter as of one instant to `folder`/step-N/, and returns that path. N is one
+  // more than the folder's highest. Other clients go on meanwhile. Every server must see it.
   Path save(const Path& folder);
   // Takes a step-N folder, or the latest in `folder`. Creates the parameters that are missing, and
   // gives a new version to those that exist. Throws ConflictError if one has another shape or

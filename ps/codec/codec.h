@@ -10,7 +10,7 @@ namespace shoal::ps {
 // Packs any run of floats into a frame that says how it is packed. Finite values stay finite
 // however large they are, and the others stay what they are.
 //
-// Top-k drops nothing here: it leaves out the zeros, which ErrorFeedback has made.
+// Top-k drops nothing here: it leaves out the zeros, which DenseErrorFeedback has made.
 net::Frame encode_values(Compression::Kind kind, std::span<const float> values,
                          const net::Allocator& allocator = {});
 

@@ -22,9 +22,8 @@ struct CoordinatorOptions {
   net::Security security{};
 };
 
-// Returns once a job's workers have all left, or on `stop` or a client's request.
-// Throws IoError if the address cannot be bound, and
-// TimeoutError naming the roles that never joined.
+// Returns once a job's workers have all left, or on `stop` or a client's request. Throws IoError if
+// the address cannot be bound, and TimeoutError naming the roles that never joined.
 void run_coordinator(const CoordinatorOptions& options);
 
 }  // namespace shoal::ps

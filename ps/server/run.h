@@ -34,9 +34,9 @@ struct ServerOptions {
   Timeline* timeline = nullptr;
 };
 
-// Returns once the coordinator has ended the cluster, or on `stop`.
-// Throws IoError if the address cannot be bound, TimeoutError
-// if the cluster does not form, and PeerError if the coordinator refuses this server.
+// Returns once the coordinator has ended the cluster, or on `stop`. Throws IoError if the address
+// cannot be bound, TimeoutError if the cluster does not form, and PeerError if the coordinator
+// refuses this server.
 void run_server(const ServerOptions& options);
 
 }  // namespace shoal::ps
