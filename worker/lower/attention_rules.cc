@@ -75,9 +75,7 @@ Value flex_attention(const Call& call) {
   const auto modified = [&](const std::string& attribute, Value x) {
     const auto* graph = call.node.find<Subgraph>(attribute);
     if (graph == nullptr) return x;
-    const DType wanted = call.node.attributes.contains("softmax_precision")
-                             ? call.dtype("softmax_precision")
-                             : x.dtype();
+    const DType wanted = call.dtype("softmax_precision", x.dtype());
     return cast(call.run(**graph, {cast(x, wanted)}).at(0), x.dtype());
   };
   const Value scores =

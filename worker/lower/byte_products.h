@@ -2,6 +2,9 @@
 
 #include "worker/lower/rule.h"
 
+// Float32 holds the sum of this many products of bytes exactly.
+inline constexpr int64_t kExactTerms = 256;
+
 // Products of quantised tensors in the processor's 8-bit instructions. Each returns nothing unless
 // the options allow that, `x` has one zero point, and the weights are constant int8 around zero.
 namespace shoal::lowering {

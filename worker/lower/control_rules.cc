@@ -101,8 +101,7 @@ Value unrolled_loop(const Call& call) {
   std::vector<Value> state;
   for (size_t i = 2; i < call.node.own_input_count(); ++i) state.push_back(call[i]);
   Passes passes(call, std::move(state), 1);
-  const int64_t limit =
-      call.optional(0) ? call.constant(0).reshaped({}).to_vector<int64_t>()[0] : INT64_MAX;
+  const int64_t limit = call.optional(0) ? call.whole_number(0) : INT64_MAX;
   const Value yes = call.program.constant(Tensor::scalar(true));
   const auto arguments = [&] {
     std::vector<Value> values = {call.program.constant(Tensor::scalar(passes.count)), yes};

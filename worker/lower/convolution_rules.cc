@@ -120,8 +120,7 @@ Value convolve_bytes(const Call& call, const Quantized& input, const Quantized& 
   if (suits_window_primitives(x, window)) {
     if (const Value sums = integer_product(call, input, kernel, &window)) return sums;
   }
-  // Float32 adds up 256 products of bytes exactly, so its fast kernels serve, some channels a time.
-  constexpr int64_t kExactTerms = 256;
+  // Float32's fast kernels serve, for as many channels at a time as it adds up exactly.
   window.is_exact = true;
   const int64_t step = kExactTerms / element_count(window.kernel);
   const int64_t channels = weights.dimension(1);

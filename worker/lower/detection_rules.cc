@@ -69,8 +69,7 @@ Value non_max_suppression(const Call& call) {
     throw InputError("boxes {} do not fit scores {}", to_string(boxes.shape()),
                      to_string(scores.shape()));
   }
-  const int64_t asked =
-      call.optional(2) ? call.constant(2).reshaped({}).to_vector<int64_t>()[0] : 0;
+  const int64_t asked = call.optional(2) ? call.whole_number(2) : 0;
   const int64_t limit = std::clamp<int64_t>(asked, 0, scores.shape()[2]);
   const auto threshold = [&](size_t index, double fallback) {
     return call.optional(index) ? cast(reshape(call[index], {}), DType::kFloat32)

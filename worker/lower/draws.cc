@@ -2,10 +2,14 @@
 
 namespace shoal {
 
+bool is_sampler(const Node& node) {
+  return node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial";
+}
+
 std::string choose_draws(Graph& graph, int64_t draw) {
   std::string found;
   for (Node& node : graph.nodes) {
-    if (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial") {
+    if (is_sampler(node)) {
       node.attributes[std::string(kDrawAttribute)] = draw;
       found = node.describe();
     }

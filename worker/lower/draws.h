@@ -8,8 +8,11 @@ namespace shoal {
 // step, and from this integer attribute.
 inline constexpr std::string_view kDrawAttribute = "shoal.draw";
 
-// Gives every node that samples, in subgraphs too, the numbers that `draw` names. Returns a
-// description of one of them, or "" if there is none. Dropout does not count.
+// Whether the op's result is a random draw. Dropout does not count.
+bool is_sampler(const Node& node);
+
+// Gives every sampler, in subgraphs too, the numbers that `draw` names. Returns a description of
+// one of them, or "" if there is none.
 std::string choose_draws(Graph& graph, int64_t draw);
 
 }  // namespace shoal

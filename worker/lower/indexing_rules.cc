@@ -114,12 +114,12 @@ Value identity_matrix(const Call& call) {
   const Value column = positions(call.program, call[0].dimension(1), 1, 2);
   const Value row = positions(call.program, call[0].dimension(0), 0, 2);
   return cast(equal(row + static_cast<double>(call.integer("k", 0)), column),
-              call.node.attributes.contains("dtype") ? call.dtype("dtype") : call[0].dtype());
+              call.dtype("dtype", call[0].dtype()));
 }
 
 Value one_hot(const Call& call) {
   const Value indices = cast(call[0], DType::kInt64);
-  const int64_t depth = call.constant(1).reshaped({}).to_vector<int64_t>()[0];
+  const int64_t depth = call.whole_number(1);
   if (depth < 0 || depth > kMaxOneHotDepth) {
     throw InputError("the depth {} is not from 0 to {}", depth, kMaxOneHotDepth);
   }

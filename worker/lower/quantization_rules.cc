@@ -83,8 +83,6 @@ Value byte_product(const Call& call, Value a, Value a_zero, Value b, Value b_zer
   b = cast(b, DType::kFloat32);
   if (a_zero) a = a - cast(along_rows(a_zero), DType::kFloat32);
   if (b_zero) b = b - cast(along_columns(b_zero), DType::kFloat32);
-  // Float32 holds the sum of this many products of bytes exactly.
-  constexpr int64_t kExactTerms = 256;
   const Value whole = cast(matmul(a, b), DType::kInt32);
   const int64_t terms = a.dimension(-1);
   if (terms <= kExactTerms) return whole;

@@ -72,10 +72,6 @@ Value drop_at_random(const Call& call) {
   return zero_unless(kept, x * (1 / (1 - ratio)));
 }
 
-DType sample_type(const Call& call, DType fallback) {
-  return call.node.attributes.contains("dtype") ? call.dtype("dtype") : fallback;
-}
-
 Value uniform_samples(const Call& call, const Shape& shape) {
   const double low = call.real("low", 0);
   return keyed_noise(call, shape) * (call.real("high", 1) - low) + low;
@@ -90,16 +86,17 @@ Value normal_samples(const Call& call, const Shape& shape) {
 
 void add_sampler(Rules& rules, const std::string& op, Value (*draw)(const Call&, const Shape&)) {
   rules[op] = [draw](const Call& call) {
-    return cast(draw(call, call.node.require<Shape>("shape")), sample_type(call, DType::kFloat32));
+    return cast(draw(call, call.node.require<Shape>("shape")),
+                call.dtype("dtype", DType::kFloat32));
   };
   rules[op + "Like"] = [draw](const Call& call) {
-    return cast(draw(call, call[0].shape()), sample_type(call, call[0].dtype()));
+    return cast(draw(call, call[0].shape()), call.dtype("dtype", call[0].dtype()));
   };
 }
 
 Value bernoulli_samples(const Call& call) {
   return cast(less(keyed_noise(call, call[0].shape()), cast(call[0], DType::kFloat32)),
-              sample_type(call, call[0].dtype()));
+              call.dtype("dtype", call[0].dtype()));
 }
 
 // A sample's class is the number of cumulative probabilities that its noise has reached.
@@ -116,7 +113,7 @@ Value multinomial_samples(const Call& call) {
   const Value reached =
       binary(Op::kLessEqual, unsqueeze(narrow(bounds, 1, 0, last), 1), unsqueeze(noise, 2));
   return cast(squeeze(sum(cast(reached, DType::kInt64), {2}), {2}),
-              sample_type(call, DType::kInt32));
+              call.dtype("dtype", DType::kInt32));
 }
 
 }  // namespace

@@ -73,9 +73,7 @@ Value hardmax(Value x, int64_t axis) {
   return cast(equal(place, position_of_maximum(x, axis, false)), x.dtype());
 }
 
-int64_t cumulation_axis(const Call& call) {
-  return call[0].axis(call.constant(1).reshaped({}).to_vector<int64_t>()[0]);
-}
+int64_t cumulation_axis(const Call& call) { return call[0].axis(call.whole_number(1)); }
 
 // Doubles the length of the partial sums in each pass.
 Value cumulative_sum(const Call& call) {

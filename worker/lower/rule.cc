@@ -46,6 +46,10 @@ double Call::number(size_t index) const {
   return constant(index).reshaped({}).to_vector<double>()[0];
 }
 
+int64_t Call::whole_number(size_t index) const {
+  return constant(index).reshaped({}).to_vector<int64_t>()[0];
+}
+
 std::optional<Axes> Call::integers(size_t index, const std::string& attribute) const {
   if (optional(index)) return constant(index).to_vector<int64_t>();
   if (const auto* list = node.find<Axes>(attribute)) return *list;
@@ -62,6 +66,10 @@ DType Call::dtype(const std::string& attribute) const {
   const int64_t number = node.require<int64_t>(attribute);
   if (const auto known = dtype_from_number(number)) return *known;
   throw InputError("ONNX element type {} is not supported", number);
+}
+
+DType Call::dtype(const std::string& attribute, DType fallback) const {
+  return node.attributes.contains(attribute) ? dtype(attribute) : fallback;
 }
 
 std::string Call::choice(const std::string& attribute,

@@ -25,9 +25,10 @@ class Call {
   // program then holds only for data that gives the same content, so ask for as little as will do:
   // how many elements are selected, not which.
   Tensor content(Value value) const;
-  // The same for an input.
+  // The same for an input, and for an input of one element.
   Tensor constant(size_t index) const { return content((*this)[index]); }
   double number(size_t index) const;
+  int64_t whole_number(size_t index) const;
   // A list that is input `index` in newer opsets and `attribute` in older ones.
   std::optional<Axes> integers(size_t index, const std::string& attribute) const;
   Axes required_integers(size_t index, const std::string& attribute) const;
@@ -39,6 +40,7 @@ class Call {
     return node.get<float>(attribute, fallback);
   }
   DType dtype(const std::string& attribute) const;
+  DType dtype(const std::string& attribute, DType fallback) const;
   // A string attribute that must be one of `choices`, the first being its default.
   std::string choice(const std::string& attribute, const std::vector<std::string>& choices) const;
 

@@ -54,8 +54,7 @@ void find_top_places(const Tensor& x, bool largest, const Tensor& result) {
 Value top_k(const Call& call) {
   const int64_t axis = call.integer("axis", -1);
   const Value x = with_axis_moved(call[0], axis, -1);
-  const int64_t count = call.optional(1) ? call.constant(1).reshaped({}).to_vector<int64_t>()[0]
-                                         : call.node.require<int64_t>("k");
+  const int64_t count = call.optional(1) ? call.whole_number(1) : call.node.require<int64_t>("k");
   if (count < 0 || count > x.dimension(-1)) {
     throw InputError("cannot take {} of {} elements", count, x.dimension(-1));
   }

@@ -100,8 +100,7 @@ Value sequence_map(const Call& call) {
 
 void add_sequence_rules(Rules& rules) {
   rules["SequenceEmpty"] = [](const Call& call) {
-    const bool is_typed = call.node.attributes.contains("dtype");
-    return sequence_of(call.program, is_typed ? call.dtype("dtype") : DType::kFloat32, {});
+    return sequence_of(call.program, call.dtype("dtype", DType::kFloat32), {});
   };
   rules["SequenceConstruct"] = [](const Call& call) {
     return sequence_of(call.program, call[0].dtype(), call.inputs());

@@ -154,8 +154,8 @@ int64_t padding_source(const std::string& mode, int64_t i, int64_t size) {
   return phase < size ? phase : 2 * size - 2 - phase;
 }
 
-Value pad_axis(Value x, int64_t axis, int64_t before, int64_t after, const std::string& mode,
-               Value fill) {
+Value pad_in_mode(Value x, int64_t axis, int64_t before, int64_t after, const std::string& mode,
+                  Value fill) {
   if (std::max(before, after) > kMaxRangeLength || std::min(before, after) < -x.shape()[axis]) {
     throw InputError("cannot pad {} by {} and {}", to_string(x.shape()), before, after);
   }
@@ -190,7 +190,7 @@ Value pad(const Call& call) {
   const Value fill =
       call.optional(2) ? reshape(call[2], {}) : scalar_like(x, call.real("value", 0));
   for (size_t i = 0; i < axes.size(); ++i) {
-    x = pad_axis(x, x.axis(axes[i]), pads[i], pads[i + axes.size()], mode, fill);
+    x = pad_in_mode(x, x.axis(axes[i]), pads[i], pads[i + axes.size()], mode, fill);
   }
   return x;
 }
@@ -205,8 +205,8 @@ Value center_crop_pad(const Call& call) {
   }
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t growth = sizes[i] - x.dimension(axes[i]);
-    x = pad_axis(x, x.axis(axes[i]), growth / 2, growth - growth / 2, "constant",
-                 scalar_like(x, 0));
+    x = pad_in_mode(x, x.axis(axes[i]), growth / 2, growth - growth / 2, "constant",
+                    scalar_like(x, 0));
   }
   return x;
 }

@@ -18,10 +18,7 @@ int64_t signal_length(const Call& call, size_t index, int64_t least = 1) {
   return static_cast<int64_t>(length);
 }
 
-DType signal_type(const Call& call) {
-  return call.node.attributes.contains("output_datatype") ? call.dtype("output_datatype")
-                                                          : DType::kFloat32;
-}
+DType signal_type(const Call& call) { return call.dtype("output_datatype", DType::kFloat32); }
 
 // level - first * cos(angle) + second * cos(2 * angle), over one turn.
 Rule cosine_window_rule(double level, double first, double second) {
@@ -110,9 +107,8 @@ Value real_signal(Value half, int64_t length) {
 
 Value discrete_fourier(const Call& call) {
   Value x = checked_signal(call[0]);
-  const int64_t axis =
-      x.axis(call.optional(2) ? call.constant(2).reshaped({}).to_vector<int64_t>()[0]
-                              : call.integer("axis", call.opset < 20 ? 1 : -2));
+  const int64_t axis = x.axis(call.optional(2) ? call.whole_number(2)
+                                               : call.integer("axis", call.opset < 20 ? 1 : -2));
   if (axis == x.rank() - 1) throw InputError("the last axis holds the parts of a number");
   Axes swapped = axis_range(0, x.rank());
   std::swap(swapped[axis], swapped[x.rank() - 2]);

@@ -2,6 +2,7 @@
 
 #include "worker/graph/passes.h"
 #include "worker/import/builder/type_inference.h"
+#include "worker/lower/draws.h"
 #include "worker/lower/lower.h"
 
 namespace shoal {
@@ -160,8 +161,7 @@ std::optional<Wires> GraphBuilder::folded(const Node& node, const Wires& inputs,
   const auto is_small = [](const Wire& it) {
     return !it || (it.content && it.content->size() <= kLargestFolded);
   };
-  const bool is_random = node.op.starts_with("Random") || node.op == "Dropout" ||
-                         node.op == "Bernoulli" || node.op == "Multinomial";
+  const bool is_random = is_sampler(node) || node.op == "Dropout";
   if (inputs.empty() || is_random || !std::ranges::all_of(inputs, is_small) ||
       !std::ranges::all_of(outputs, [&](const Wire& it) { return stays_small(node, it); })) {
     return std::nullopt;
