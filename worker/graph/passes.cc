@@ -2,22 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <queue>
 #include <ranges>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "common/error.h"
 
 namespace shoal {
-namespace {
-
-std::unordered_set<std::string> values_read(const Graph& graph) {
-  std::unordered_set<std::string> read;
-  for (const ValueInfo& output : graph.outputs) read.insert(output.name);
-  for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
-  return read;
-}
-
-}  // namespace
 
 void verify(const Graph& graph) {
   std::unordered_set<std::string_view> defined;
@@ -46,6 +37,48 @@ void verify(const Graph& graph) {
       throw InputError("{}: nothing defines the output '{}'", graph.source, output.name);
     }
   }
+}
+
+void sort_nodes(std::vector<Node>& nodes) {
+  std::unordered_map<std::string_view, size_t> makers;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const std::string& output : nodes[i].outputs) makers.emplace(output, i);
+  }
+  makers.erase("");
+  std::vector<std::vector<size_t>> readers(nodes.size());
+  std::vector<size_t> awaited(nodes.size());
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const std::string& input : nodes[i].inputs) {
+      const auto maker = makers.find(input);
+      if (maker == makers.end()) continue;
+      readers[maker->second].push_back(i);
+      ++awaited[i];
+    }
+    if (awaited[i] == 0) ready.push(i);
+  }
+  std::vector<Node> sorted;
+  sorted.reserve(nodes.size());
+  while (!ready.empty()) {
+    const size_t next = ready.top();
+    ready.pop();
+    sorted.push_back(std::move(nodes[next]));
+    for (const size_t reader : readers[next]) {
+      --awaited[reader];
+      if (awaited[reader] == 0) ready.push(reader);
+    }
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (awaited[i] > 0) sorted.push_back(std::move(nodes[i]));
+  }
+  nodes = std::move(sorted);
+}
+
+std::unordered_set<std::string> values_read(const Graph& graph) {
+  std::unordered_set<std::string> read;
+  for (const ValueInfo& output : graph.outputs) read.insert(output.name);
+  for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
+  return read;
 }
 
 void drop_unread_nodes(Graph& graph) {

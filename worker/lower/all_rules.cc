@@ -8,7 +8,6 @@ Rules all_rules() {
   add_bit_rules(rules);
   add_control_rules(rules);
   add_convolution_rules(rules);
-  add_detection_rules(rules);
   add_determinant_rule(rules);
   add_einsum_rule(rules);
   add_elementwise_rules(rules);
@@ -23,12 +22,14 @@ Rules all_rules() {
   add_random_rules(rules);
   add_recurrent_rules(rules);
   add_reduction_rules(rules);
+  add_region_rules(rules);
   add_resize_rules(rules);
   add_sampling_rules(rules);
   add_selection_rules(rules);
   add_sequence_rules(rules);
   add_shape_rules(rules);
   add_signal_rules(rules);
+  add_suppression_rule(rules);
   add_tree_rule(rules);
   add_trigonometry_rules(rules);
   return rules;

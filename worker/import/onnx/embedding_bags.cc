@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "worker/import/onnx/bag_loop.h"
 
 namespace shoal::onnx_import {
 namespace {
@@ -155,16 +156,46 @@ void remove_unread(Graph& graph, std::set<Name> suspects) {
   std::erase_if(graph.initializers, [&](const Initializer& it) { return is_dead(it.name); });
 }
 
+void append_inner_nodes(const Node& node, std::vector<Node>& nodes) {
+  for (const char* attribute : {"body", "then_branch", "else_branch"}) {
+    const auto found = node.attributes.find(attribute);
+    if (found == node.attributes.end() || !std::holds_alternative<Subgraph>(found->second))
+      continue;
+    const Graph& inner = *std::get<Subgraph>(found->second);
+    for (const Initializer& tensor : inner.initializers) {
+      nodes.push_back({"Constant", "", {}, {tensor.name}, {{"value", tensor.data}}});
+    }
+    for (const Node& step : inner.nodes) {
+      nodes.push_back(step);
+      append_inner_nodes(step, nodes);
+    }
+  }
+}
+
+// By each Loop's first output.
+std::map<std::string, LoopBody> loop_bodies(const Graph& graph) {
+  std::map<std::string, LoopBody> bodies;
+  for (const Node& node : graph.nodes) {
+    if (node.op != "Loop" || node.subgraphs().size() != 1) continue;
+    const Subgraph inner = node.subgraphs()[0];
+    LoopBody& body = bodies[node.outputs[0]];
+    for (const ValueInfo& input : inner->own_inputs()) body.inputs.push_back(input.name);
+    body.outputs = inner->output_names();
+    append_inner_nodes(node, body.nodes);
+  }
+  return bodies;
+}
+
 }  // namespace
 
-void replace_embedding_bags(Graph& graph, const std::map<std::string, LoopBody>& bodies) {
+void replace_embedding_bags(Graph& graph) {
   const auto maker_of = [&](const Name& output) {
     return std::ranges::find_if(graph.nodes, [&](const Node& node) {
       return !node.outputs.empty() && node.outputs[0] == output;
     });
   };
   std::set<Name> suspects;
-  for (const auto& [output, body] : bodies) {
+  for (const auto& [output, body] : loop_bodies(graph)) {
     const auto loop = maker_of(output);
     if (loop == graph.nodes.end()) continue;
     const std::optional<EmbeddingBag> bag = match_embedding_bag(graph, *loop, body);

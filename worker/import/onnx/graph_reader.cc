@@ -6,6 +6,7 @@
 #include "worker/graph/passes.h"
 #include "worker/graph/undeclared_type.h"
 #include "worker/import/onnx/rewrites.h"
+#include "worker/import/onnx/sparse.h"
 
 namespace shoal::onnx_import {
 namespace {

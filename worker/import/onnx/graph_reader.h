@@ -11,19 +11,4 @@ namespace shoal::onnx_import {
 void read_graph(const ModelFile& file, TensorReader& tensors, const ImportOptions& options,
                 Graph& graph);
 
-// Every node as the file has it, with its inputs and outputs named by position.
-void list_ops(const onnx::ModelProto& model, std::vector<SourceOp>& listing);
-
-// Throws InputError for indices that do not fit. The zeros take no memory until they are read.
-TensorSourcePtr read_sparse(const onnx::SparseTensorProto& proto, TensorReader& tensors);
-
-inline bool is_default_domain(std::string_view domain) {
-  return domain.empty() || domain == "ai.onnx";
-}
-
-// As Node::op has it.
-inline std::string qualified_op(const std::string& domain, const std::string& type) {
-  return is_default_domain(domain) ? type : domain + "." + type;
-}
-
 }  // namespace shoal::onnx_import

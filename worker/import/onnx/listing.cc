@@ -1,6 +1,6 @@
-#include <fmt/ranges.h>
+#include "worker/import/onnx/listing.h"
 
-#include "worker/import/onnx/graph_reader.h"
+#include <fmt/ranges.h>
 
 namespace shoal::onnx_import {
 namespace {

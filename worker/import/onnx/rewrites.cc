@@ -1,8 +1,5 @@
 #include "worker/import/onnx/rewrites.h"
 
-#include <queue>
-#include <unordered_map>
-
 #include "common/error.h"
 #include "worker/program/math.h"
 
@@ -104,41 +101,6 @@ bool differs_between(std::string_view op, int64_t opset, int64_t other_opset) {
     return (opset < change) != (other_opset < change);
   };
   return lies_between(kOldestOpset) || (found != changes.end() && lies_between(found->second));
-}
-
-void sort_nodes(std::vector<Node>& nodes) {
-  std::unordered_map<std::string_view, size_t> makers;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    for (const std::string& output : nodes[i].outputs) makers.emplace(output, i);
-  }
-  makers.erase("");
-  std::vector<std::vector<size_t>> readers(nodes.size());
-  std::vector<size_t> awaited(nodes.size());
-  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    for (const std::string& input : nodes[i].inputs) {
-      const auto maker = makers.find(input);
-      if (maker == makers.end()) continue;
-      readers[maker->second].push_back(i);
-      ++awaited[i];
-    }
-    if (awaited[i] == 0) ready.push(i);
-  }
-  std::vector<Node> sorted;
-  sorted.reserve(nodes.size());
-  while (!ready.empty()) {
-    const size_t next = ready.top();
-    ready.pop();
-    sorted.push_back(std::move(nodes[next]));
-    for (const size_t reader : readers[next]) {
-      --awaited[reader];
-      if (awaited[reader] == 0) ready.push(reader);
-    }
-  }
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    if (awaited[i] > 0) sorted.push_back(std::move(nodes[i]));
-  }
-  nodes = std::move(sorted);
 }
 
 }  // namespace shoal::onnx_import

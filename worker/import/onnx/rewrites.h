@@ -20,7 +20,4 @@ void append_current_form(Node node, const Graph& model, std::vector<Node>& nodes
 // Whether the same node computes different things in the two opsets.
 bool differs_between(std::string_view op, int64_t opset, int64_t other_opset);
 
-// Puts each node after those that it reads, moving no more than it must. Cycles go last.
-void sort_nodes(std::vector<Node>& nodes);
-
 }  // namespace shoal::onnx_import

@@ -1,4 +1,6 @@
-#include "worker/import/onnx/graph_reader.h"
+#include "worker/import/onnx/sparse.h"
+
+#include "common/error.h"
 
 namespace shoal::onnx_import {
 namespace {

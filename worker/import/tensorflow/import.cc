@@ -1,5 +1,6 @@
 #include "worker/import/tensorflow/import.h"
 
+#include "worker/graph/passes.h"
 #include "worker/import/tensorflow/endpoints.h"
 #include "worker/import/tensorflow/index_wrapping.h"
 #include "worker/import/tensorflow/listing.h"
@@ -10,9 +11,7 @@ namespace shoal::tf {
 namespace {
 
 void drop_unread_inputs(Graph& graph, const ImportOptions& options) {
-  std::unordered_set<std::string> read;
-  for (const ValueInfo& output : graph.outputs) read.insert(output.name);
-  for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
+  const std::unordered_set<std::string> read = values_read(graph);
   std::erase_if(graph.inputs, [&](const ValueInfo& input) {
     return !read.contains(input.name) && !options.input_shapes.contains(input.name);
   });
