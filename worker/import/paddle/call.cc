@@ -112,9 +112,7 @@ std::string Call::text(std::string_view name, const char* fallback) const {
 }
 
 DType Call::dtype(std::string_view name, std::optional<DType> fallback) const {
-  const auto found = op.attributes.find(name);
-  const bool is_named =
-      found != op.attributes.end() && std::holds_alternative<std::string>(found->second);
+  const bool is_named = op.find<std::string>(name) != nullptr;
   if (is_named ? text(name).starts_with("Undefined") : integer(name, -1) == -1) {
     return present_or<DType>(std::nullopt, fallback, name);
   }

@@ -31,8 +31,9 @@ bool keeps_rows(const Call& call, const Wire& rows) {
     return std::ranges::count(words_of(types), type) > 0;
   };
   const auto spares_rows = [&](const Shape& axes, int64_t rank) {
-    return !axes.empty() &&
-           std::ranges::none_of(axes, [&](int64_t axis) { return axis_of(axis, rank) == 0; });
+    return !axes.empty() && std::ranges::none_of(axes, [&](int64_t axis) {
+      return normalize_axis(axis, rank) == 0;
+    });
   };
   if (is_among("concat split softmax log_softmax arg_max")) {
     return spares_rows({call.integer("axis", -1)}, rows.rank());
@@ -110,7 +111,7 @@ Binding padded_input(GraphBuilder& graph, const ValueInfo& rows) {
 
 Wire Lod::to_steps(GraphBuilder& graph, const Wire& rows) const {
   if (!offsets) return regroup(graph, rows, 0, 1, sizes(graph, mask));
-  Shape padding(2 * (axis_of(-1, rows.rank()) + 1));
+  Shape padding(2 * (normalize_axis(-1, rows.rank()) + 1));
   padding.at(rows.rank()) = 1;
   const Wire places = graph.op("Add", {unsqueeze(graph, slice(graph, offsets, 0, 0, -1), {1}),
                                        count_to(graph, size_along(graph, mask, 1))});

@@ -24,6 +24,13 @@ struct Op {
   Slots outputs;
   std::map<std::string, OpAttribute, std::less<>> attributes;
   std::string source_type;  // What the file calls it, if that is not `type`.
+
+  // Null if the attribute is absent or has another type.
+  template <typename T>
+  const T* find(std::string_view attribute) const {
+    const auto found = attributes.find(attribute);
+    return found != attributes.end() ? std::get_if<T>(&found->second) : nullptr;
+  }
 };
 
 struct Variable {

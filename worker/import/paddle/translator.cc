@@ -19,9 +19,7 @@ std::vector<std::string> all_names(const Slots& slots) {
 }
 
 int64_t column_of(const Op& op) {
-  const auto found = op.attributes.find("col");
-  const auto* column =
-      found == op.attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
+  const auto* column = op.find<int64_t>("col");
   return column == nullptr ? 0 : *column;
 }
 
@@ -53,10 +51,8 @@ Translator::Translator(const ProgramDesc& program, const Rules& rules, const Imp
       graph_(program.source, program.format, options) {}
 
 Shape Translator::blocks_of(const Op& op) {
-  const auto found = op.attributes.find("sub_block");
-  if (found == op.attributes.end()) return {};
-  if (const auto* one = std::get_if<int64_t>(&found->second)) return {*one};
-  const auto* several = std::get_if<Shape>(&found->second);
+  if (const auto* one = op.find<int64_t>("sub_block")) return {*one};
+  const auto* several = op.find<Shape>("sub_block");
   return several == nullptr ? Shape{} : *several;
 }
 

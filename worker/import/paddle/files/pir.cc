@@ -175,9 +175,7 @@ class PirReader {
     Shape blocks;
     for (const Json& region : items_of(from, "regions")) blocks.push_back(read_region(region));
     if (!blocks.empty()) op.attributes["sub_block"] = blocks;
-    const auto name = op.attributes.find("name");
-    const bool is_named = signature.type == "feed" && name != op.attributes.end() &&
-                          std::holds_alternative<std::string>(name->second);
+    const auto* name = signature.type == "feed" ? op.find<std::string>("name") : nullptr;
     const Json::array_t& results = items_of(from, "O");
     for (size_t i = 0; i < results.size(); ++i) {
       const auto id = results[i].at("%").get<int64_t>();
@@ -185,7 +183,7 @@ class PirReader {
       if (i == 0 && !signature.overwritten.empty()) {
         names_[id] = names_in(op.inputs, signature.overwritten);
       } else {
-        define(id, results[i].at("TT"), is_named ? std::get<std::string>(name->second) : "", block);
+        define(id, results[i].at("TT"), name != nullptr ? *name : "", block);
       }
       add_to_slot(op.outputs, signature.outputs, i, names_[id]);
     }

@@ -13,8 +13,7 @@ constexpr auto kShapeKeepers = std::to_array<std::string_view>(
      "elementwise_sub", "elementwise_mul", "elementwise_div"});
 
 int64_t integer_or_one(const Op& op, std::string_view attribute) {
-  const auto found = op.attributes.find(attribute);
-  const auto* value = found != op.attributes.end() ? std::get_if<int64_t>(&found->second) : nullptr;
+  const auto* value = op.find<int64_t>(attribute);
   return value != nullptr ? *value : 1;
 }
 

@@ -40,9 +40,7 @@ Wire with_conv_activation(const Call& call, const Wire& x) {
   const double offset = call.number("hard_swish_offset");
   const double threshold = call.number("hard_swish_threshold");
   const double scale = call.number("hard_swish_scale");
-  if (offset == 3 && threshold == 6 && scale == 6) return graph.op("HardSwish", {x});
-  const Wire gate = clamp(graph, with_scalar(graph, "Add", x, offset), 0, threshold);
-  return with_scalar(graph, "Div", graph.op("Mul", {x, gate}), scale);
+  return hard_swish(graph, x, offset, threshold, scale);
 }
 
 Wire after_convolution(const Call& call, const Wire& x) {
@@ -83,12 +81,7 @@ Wire lite_fc(Call& call) {
     shape.push_back(weight.size(0));
     if (kept + 1 < x.rank()) rows = reshape(graph, x, shape);
   }
-  Wire y = graph.op("MatMul", {rows, weight});
-  if (call.has("Bias")) {
-    const Wire bias = call.in("Bias");
-    y = graph.op("Add", {y, bias.rank() == 1 ? bias : reshape(graph, bias, Shape{-1})});
-  }
-  return with_activation_type(call, y);
+  return with_activation_type(call, plus_bias(call, graph.op("MatMul", {rows, weight})));
 }
 
 // Between devices or layouts, which leaves the logical tensor as it is.

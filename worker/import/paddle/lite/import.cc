@@ -40,9 +40,7 @@ void inline_subgraphs(ProgramDesc& program) {
   std::vector<Op> ops;
   std::vector<bool> is_spent(program.blocks.size());
   for (Op& op : program.blocks[0].ops) {
-    const auto named = op.attributes.find("sub_block");
-    const auto* index =
-        named != op.attributes.end() ? std::get_if<int64_t>(&named->second) : nullptr;
+    const auto* index = op.find<int64_t>("sub_block");
     if (op.type != "subgraph" || index == nullptr || *index <= 0 ||
         *index >= std::ssize(program.blocks) || is_spent[*index] ||
         std::ranges::any_of(program.blocks[*index].ops, is_quantized)) {
@@ -57,9 +55,8 @@ void inline_subgraphs(ProgramDesc& program) {
   program.blocks[0].ops = std::move(ops);
 }
 
-// It hands a loop's state on to the next pass, and lists its target among its inputs.
 // Some converters give each variable one writer, so a loop's state has a second name inside the
-// loop. A write_back copies that to the first.
+// loop. A write_back copies that to the first, which it lists among its inputs.
 Op write_back_copy(const Op& op, const std::string& from, const std::string& to) {
   const std::string kind =
       names_in(op.inputs, "Src_LoDTensor").empty() ? "_LoDTensorArray" : "_LoDTensor";

@@ -18,10 +18,8 @@ constexpr auto kInt8Ops = std::to_array<Int8Op>({
 });
 
 std::vector<double> floats_of(const Op& op, std::string_view attribute) {
-  const auto found = op.attributes.find(attribute);
-  if (found == op.attributes.end()) return {};
-  if (const auto* one = std::get_if<double>(&found->second)) return {*one};
-  const auto* list = std::get_if<std::vector<double>>(&found->second);
+  if (const auto* one = op.find<double>(attribute)) return {*one};
+  const auto* list = op.find<std::vector<double>>(attribute);
   return list != nullptr ? *list : std::vector<double>{};
 }
 

@@ -15,7 +15,7 @@ Wires aligned_operands(const Call& call) {
   if (axis == -1 || operands[0].rank() == operands[1].rank()) return operands;
   Wire& smaller = *std::ranges::min_element(operands, {}, &Wire::rank);
   const int64_t rank = std::max(operands[0].rank(), operands[1].rank());
-  const int64_t room = rank - axis_of(axis, rank);
+  const int64_t room = rank - normalize_axis(axis, rank);
   // Early releases ignored sizes of 1 at the end.
   smaller = smaller.rank() > room ? squeeze(graph, smaller, axes_between(room, smaller.rank()))
                                   : unsqueeze(graph, smaller, axes_between(smaller.rank(), room));
@@ -55,18 +55,12 @@ Wire matrix_product(const Call& call) {
 // The first `kept` dimensions of `x` stay, and the rest meet the first `inner` of `y`.
 Wire flattened_product(GraphBuilder& graph, const Wire& x, int64_t kept, const Wire& y,
                        int64_t inner) {
-  kept = axis_of(kept, x.rank());
-  inner = axis_of(inner, y.rank());
+  kept = normalize_axis(kept, x.rank());
+  inner = normalize_axis(inner, y.rank());
   if (kept == x.rank() - 1 && inner == 1 && y.rank() == 2) return graph.op("MatMul", {x, y});
   Wire product = graph.op("MatMul", {as_matrix(graph, x, kept), as_matrix(graph, y, inner)});
   if (kept == 1 && inner == y.rank() - 1) return product;
   return reshape(graph, product, concat(graph, {sizes(graph, x, 0, kept), sizes(graph, y, inner)}));
-}
-
-Wire plus_bias(const Call& call, const Wire& x) {
-  if (!call.has("Bias")) return x;
-  const Wire bias = call.in("Bias");
-  return call.graph.op("Add", {x, bias.rank() == 1 ? bias : reshape(call.graph, bias, Shape{-1})});
 }
 
 Wire cosine_similarity(const Call& call) {
@@ -131,10 +125,8 @@ void add_binary_rules(Rules& rules) {
     return call.graph.op("Add", {call.in("X"), call.graph.op("Mul", {call.in("Weight"), span})});
   });
   add_function(rules, "swiglu", [](Call& call) {
-    const Wires halves =
-        call.has("Y") ? Wires{call.in("X"), call.in("Y")}
-                      : call.graph.op("Split", {call.in("X")},
-                                      {{"axis", int64_t{-1}}, {"num_outputs", int64_t{2}}}, 2);
+    const Wires halves = call.has("Y") ? Wires{call.in("X"), call.in("Y")}
+                                       : equal_parts(call.graph, call.in("X"), -1, 2);
     return call.graph.op("Mul", {activate(call, "silu", halves[0]), halves[1]});
   });
 }

@@ -10,7 +10,8 @@ Wire requested_shape(const Call& call) {
   // The ops named *_batch_size_like take one size from their operand.
   GraphBuilder& graph = call.graph;
   const Shape shape = call.integers("shape");
-  const auto place = shape.begin() + axis_of(call.integer("output_dim_idx", 0), std::ssize(shape));
+  const auto place =
+      shape.begin() + normalize_axis(call.integer("output_dim_idx", 0), std::ssize(shape));
   return concat(graph, {graph.integers({shape.begin(), place}),
                         size_along(graph, call.in("Input"), call.integer("input_dim_idx", 0)),
                         graph.integers({place + 1, shape.end()})});

@@ -30,6 +30,12 @@ Wire clamp(GraphBuilder& graph, const Wire& x, double low, double high) {
   return graph.op("Clip", {x, scalar_like(graph, x, low), scalar_like(graph, x, high)});
 }
 
+Wire hard_swish(GraphBuilder& graph, const Wire& x, double offset, double top, double scale) {
+  if (offset == 3 && top == 6 && scale == 6) return graph.op("HardSwish", {x});
+  const Wire gate = clamp(graph, with_scalar(graph, "Add", x, offset), 0, top);
+  return with_scalar(graph, "Div", graph.op("Mul", {x, gate}), scale);
+}
+
 Wire spread(GraphBuilder& graph, const Wire& x, const Wire& shape) {
   Wire result = with_rank_of(graph.op("Expand", {x, shape}), shape);
   if (result.dimensions && x.dimensions && result.rank() < x.rank())
@@ -68,13 +74,17 @@ Wire transpose(GraphBuilder& graph, const Wire& x, const Shape& order) {
 
 Wire move_axis(GraphBuilder& graph, const Wire& x, int64_t from, int64_t to) {
   Shape order = axes_between(0, x.rank());
-  order.erase(order.begin() + axis_of(from, x.rank()));
-  order.insert(order.begin() + axis_of(to, x.rank()), axis_of(from, x.rank()));
+  order.erase(order.begin() + normalize_axis(from, x.rank()));
+  order.insert(order.begin() + normalize_axis(to, x.rank()), normalize_axis(from, x.rank()));
   return transpose(graph, x, order);
 }
 
 Wire concat(GraphBuilder& graph, const Wires& parts, int64_t axis) {
   return parts.size() == 1 ? parts[0] : graph.op("Concat", parts, {{"axis", axis}});
+}
+
+Wires equal_parts(GraphBuilder& graph, const Wire& x, int64_t axis, int64_t count) {
+  return graph.op("Split", {x}, {{"axis", axis}, {"num_outputs", count}}, count);
 }
 
 Wire slice(GraphBuilder& graph, const Wire& x, int64_t axis, int64_t begin, int64_t end) {
@@ -124,7 +134,7 @@ Wire regroup(GraphBuilder& graph, const Wire& x, int64_t begin, int64_t end, con
 }
 
 Wire along_axis(GraphBuilder& graph, const Wire& vector, int64_t axis, int64_t rank) {
-  Shape shape(rank - axis_of(axis, rank), 1);
+  Shape shape(rank - normalize_axis(axis, rank), 1);
   shape[0] = -1;
   return reshape(graph, vector, shape);
 }
@@ -139,7 +149,7 @@ Wire sizes(GraphBuilder& graph, const Wire& x, int64_t begin, int64_t end) {
 }
 
 Wire size_along(GraphBuilder& graph, const Wire& x, int64_t axis) {
-  return sizes(graph, x, axis_of(axis, x.rank()), axis_of(axis, x.rank()) + 1);
+  return sizes(graph, x, normalize_axis(axis, x.rank()), normalize_axis(axis, x.rank()) + 1);
 }
 
 Wire count_to(GraphBuilder& graph, const Wire& count) {
@@ -148,8 +158,6 @@ Wire count_to(GraphBuilder& graph, const Wire& count) {
   if (!numbers.dimensions) numbers.dimensions.emplace(1);
   return numbers;
 }
-
-int64_t axis_of(int64_t axis, int64_t rank) { return normalize_axis(axis, rank); }
 
 Shape axes_between(int64_t begin, int64_t end) {
   if (begin < 0) throw InputError("axis {} is out of range", begin);
@@ -161,6 +169,16 @@ Shape axes_between(int64_t begin, int64_t end) {
 Shape known_integers(const Wire& wire, std::string_view what) {
   if (!wire.content) throw InputError("{} must be a constant", what);
   return wire.content->to_vector<int64_t>();
+}
+
+float narrow_setting(const Call& call, std::string_view name, double fallback) {
+  return Tensor::scalar(call.number(name, fallback)).to_vector<float>()[0];
+}
+
+Wire plus_bias(const Call& call, const Wire& x) {
+  if (!call.has("Bias")) return x;
+  const Wire bias = call.in("Bias");
+  return call.graph.op("Add", {x, bias.rank() == 1 ? bias : reshape(call.graph, bias, Shape{-1})});
 }
 
 bool has_channels_last(const Call& call) {

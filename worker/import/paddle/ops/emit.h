@@ -11,6 +11,8 @@ Wire scalar_like(GraphBuilder& graph, const Wire& like, double value);
 // `type` applied to `x` and a constant, as in x * 2.
 Wire with_scalar(GraphBuilder& graph, const std::string& type, const Wire& x, double value);
 Wire clamp(GraphBuilder& graph, const Wire& x, double low, double high);
+// x * clamp(x + offset, 0, top) / scale.
+Wire hard_swish(GraphBuilder& graph, const Wire& x, double offset, double top, double scale);
 // `x` broadcast to `shape`.
 Wire spread(GraphBuilder& graph, const Wire& x, const Wire& shape);
 Wire filled(GraphBuilder& graph, const Wire& shape, DType dtype, double value);
@@ -22,6 +24,7 @@ Wire squeeze(GraphBuilder& graph, const Wire& x, const Shape& axes);
 Wire transpose(GraphBuilder& graph, const Wire& x, const Shape& order);
 Wire move_axis(GraphBuilder& graph, const Wire& x, int64_t from, int64_t to);
 Wire concat(GraphBuilder& graph, const Wires& parts, int64_t axis = 0);
+Wires equal_parts(GraphBuilder& graph, const Wire& x, int64_t axis, int64_t count);
 Wire slice(GraphBuilder& graph, const Wire& x, int64_t axis, int64_t begin, int64_t end);
 // x[index] along `axis`, which goes.
 Wire pick(GraphBuilder& graph, const Wire& x, int64_t index, int64_t axis = 0);
@@ -44,11 +47,14 @@ Wire size_along(GraphBuilder& graph, const Wire& x, int64_t axis);
 // 0, 1, ... up to `count`, which has one element.
 Wire count_to(GraphBuilder& graph, const Wire& count);
 
-// From 0, for an axis that may count from the end.
-int64_t axis_of(int64_t axis, int64_t rank);
 Shape axes_between(int64_t begin, int64_t end);
 // The elements of a wire that must be a constant. `what` names it in the error.
 Shape known_integers(const Wire& wire, std::string_view what);
+
+// A number among the op's attributes, as the float that ONNX's attributes are.
+float narrow_setting(const Call& call, std::string_view name, double fallback);
+// `x` plus the op's Bias, if it has one.
+Wire plus_bias(const Call& call, const Wire& x);
 
 // Whether the op's `data_format` or `data_layout` puts the channels last.
 bool has_channels_last(const Call& call);

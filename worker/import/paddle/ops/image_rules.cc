@@ -74,8 +74,8 @@ Wire padded(const Call& call, const Wire& pairs, const Shape& axes) {
   // The other axes take a 0 from past the end.
   Shape order(2 * x.rank(), 2 * std::ssize(axes));
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    order[axis_of(axes[i], x.rank())] = 2 * i;
-    order[axis_of(axes[i], x.rank()) + x.rank()] = 2 * i + 1;
+    order[normalize_axis(axes[i], x.rank())] = 2 * i;
+    order[normalize_axis(axes[i], x.rank()) + x.rank()] = 2 * i + 1;
   }
   const Wire pads =
       graph.op("Gather", {concat(graph, {pairs, graph.integers({0})}), graph.integers(order)});
@@ -129,7 +129,7 @@ void add_image_rules(Rules& rules) {
   add_function(rules, "pixel_unshuffle", pixels_to_channels);
   add_function(rules, "channel_shuffle shuffle_channel", shuffled_channels);
   add_function(rules, "maxout", [](Call& call) {
-    const int64_t axis = axis_of(call.integer("axis", 1), call.in("X").rank());
+    const int64_t axis = normalize_axis(call.integer("axis", 1), call.in("X").rank());
     const Wire grouped = regroup(call.graph, call.in("X"), axis, axis + 1,
                                  call.graph.integers({-1, call.integer("groups")}));
     return reduce(call.graph, "ReduceMax", grouped, {axis + 1}, false);

@@ -4,10 +4,6 @@
 namespace shoal::paddle {
 namespace {
 
-float narrow_setting(const Call& call, std::string_view name, double fallback) {
-  return Tensor::scalar(call.number(name, fallback)).to_vector<float>()[0];
-}
-
 // The slot's value, or else a vector of `fallback`, one for each channel of `x`.
 Wire per_channel(const Call& call, std::string_view slot, const Wire& x, double fallback) {
   return call.has(slot) ? call.in(slot)
@@ -40,7 +36,7 @@ void batch_norm(Call& call) {
 void layer_norm(Call& call) {
   GraphBuilder& graph = call.graph;
   const Wire x = call.in("X");
-  const int64_t axis = axis_of(call.integer("begin_norm_axis", 1), x.rank());
+  const int64_t axis = normalize_axis(call.integer("begin_norm_axis", 1), x.rank());
   const auto shaped = [&](std::string_view slot) {
     const Wire flat = call.optional(slot);
     return !flat || axis == x.rank() - 1 ? flat : reshape(graph, flat, sizes(graph, x, axis));

@@ -27,20 +27,11 @@ struct Pointwise {
             std::initializer_list<std::tuple<const char*, const char*, double>> settings) const {
     Attributes attributes;
     for (const auto& [key, name, fallback] : settings) {
-      attributes[key] = Tensor::scalar(call.number(name, fallback)).to_vector<float>()[0];
+      attributes[key] = narrow_setting(call, name, fallback);
     }
     return call.graph.op(type, {x}, std::move(attributes));
   }
 };
-
-Wire hard_swish(const Pointwise& p) {
-  const double top = p.call.number("threshold", 6);
-  const double offset = p.call.number("offset", 3);
-  const double scale = p.call.number("scale", 6);
-  if (top == 6 && offset == 3 && scale == 6) return p.of("HardSwish");
-  const Wire gate = clamp(p.call.graph, p.op("Add", {p.x, p.constant(offset)}), 0, top);
-  return p.op("Div", {p.op("Mul", {p.x, gate}), p.constant(scale)});
-}
 
 Wire softplus(const Pointwise& p) {
   const double beta = p.call.number("beta", 1);
@@ -126,7 +117,11 @@ constexpr auto kFormulas = std::to_array<Formula>({
      }},
     {"hard_sigmoid",
      [](P p) { return p.with("HardSigmoid", {{"alpha", "slope", 0.2}, {"beta", "offset", 0.5}}); }},
-    {"hard_swish", hard_swish},
+    {"hard_swish",
+     [](P p) {
+       return hard_swish(p.call.graph, p.x, p.call.number("offset", 3),
+                         p.call.number("threshold", 6), p.call.number("scale", 6));
+     }},
     {"swish",
      [](P p) {
        return p.op("Mul", {p.x, p.op("Sigmoid", {p.times(p.x, p.call.number("beta", 1))})});

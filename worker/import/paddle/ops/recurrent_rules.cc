@@ -18,10 +18,6 @@ CellKind cell_kind(const std::string& mode) {
   return {"RNN", {0}, mode == "RNN_TANH" ? "Tanh" : "Relu"};
 }
 
-Wires equal_parts(GraphBuilder& graph, const Wire& x, int64_t axis, int64_t count) {
-  return graph.op("Split", {x}, {{"axis", axis}, {"num_outputs", count}}, count);
-}
-
 // One weight of each direction, stacked and with its gates in ONNX's order.
 Wire stacked_directions(GraphBuilder& graph, const CellKind& kind, std::span<const Wire> list,
                         int64_t directions) {

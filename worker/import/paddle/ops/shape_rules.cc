@@ -31,7 +31,7 @@ Wire squeezed(const Call& call) {
   Wire x = call.in("X");
   if (x.rank() == 0) return x;
   Shape listed = call.integers("axes", Shape{});
-  for (int64_t& axis : listed) axis = axis_of(axis, x.rank());
+  for (int64_t& axis : listed) axis = normalize_axis(axis, x.rank());
   Shape certain;
   Shape is_doubtful(x.rank());
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
@@ -72,8 +72,8 @@ Wire flattened_range(const Call& call) {
   GraphBuilder& graph = call.graph;
   const Wire x = call.in("X");
   if (x.rank() == 0) return unsqueeze(graph, x, {0});
-  const int64_t begin = axis_of(call.integer("start_axis", 1), x.rank());
-  const int64_t end = axis_of(call.integer("stop_axis", 1), x.rank()) + 1;
+  const int64_t begin = normalize_axis(call.integer("start_axis", 1), x.rank());
+  const int64_t end = normalize_axis(call.integer("stop_axis", 1), x.rank()) + 1;
   if (begin == 1 && end == x.rank()) return as_matrix(graph, x, 1);
   return regroup(graph, x, begin, end,
                  reduce(graph, "ReduceProd", sizes(graph, x, begin, end), {0}, true));
@@ -110,12 +110,8 @@ void split_parts(Call& call) {
   GraphBuilder& graph = call.graph;
   const Wire x = call.in("X");
   const int64_t axis = axis_setting(call);
-  const size_t count = names_in(call.op.outputs, "Out").size();
-  if (call.integer("num", 0) > 0) {
-    return call.set_all(
-        "Out", graph.op("Split", {x},
-                        {{"axis", axis}, {"num_outputs", static_cast<int64_t>(count)}}, count));
-  }
+  const int64_t count = std::ssize(names_in(call.op.outputs, "Out"));
+  if (call.integer("num", 0) > 0) return call.set_all("Out", equal_parts(graph, x, axis, count));
   Wire lengths = call.list("sections", {"SectionsTensorList"});
   if (!lengths.content || std::ranges::count(known_integers(lengths, "sections"), -1) > 0) {
     const Wire listed =
@@ -133,10 +129,8 @@ void split_parts(Call& call) {
 void unstacked(Call& call) {
   const char* slot = call.wants("Y") ? "Y" : "Out";
   const int64_t axis = axis_setting(call);
-  const size_t count = names_in(call.op.outputs, slot).size();
-  Wires parts =
-      call.graph.op("Split", {call.in("X")},
-                    {{"axis", axis}, {"num_outputs", static_cast<int64_t>(count)}}, count);
+  const int64_t count = std::ssize(names_in(call.op.outputs, slot));
+  Wires parts = equal_parts(call.graph, call.in("X"), axis, count);
   for (Wire& part : parts) part = squeeze(call.graph, part, {axis});
   call.set_all(slot, parts);
 }
@@ -187,7 +181,7 @@ void add_shape_rules(Rules& rules) {
   });
   add_function(rules, "list_item", [](Call& call) {
     const Wires items = call.all("X");
-    return items[axis_of(call.integer("index"), std::ssize(items))];
+    return items[normalize_axis(call.integer("index"), std::ssize(items))];
   });
   add_function(rules, "shape", [](Call& call) {
     return call.graph.cast(sizes(call.graph, call.in("Input")), DType::kInt32);
@@ -203,7 +197,7 @@ void add_shape_rules(Rules& rules) {
   add_function(rules, "flatten_contiguous_range", flattened_range);
   add_function(rules, "transpose transpose2", [](Call& call) {
     Shape order = call.integers("axis");
-    for (int64_t& axis : order) axis = axis_of(axis, std::ssize(order));
+    for (int64_t& axis : order) axis = normalize_axis(axis, std::ssize(order));
     return transpose(call.graph, call.in("X"), order);
   });
   add_function(rules, "concat", [](Call& call) { return joined(call, false); });

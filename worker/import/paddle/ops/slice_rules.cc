@@ -35,7 +35,7 @@ Wire selected_part(const Call& call, const Wire& x, const Shape& dropped,
   Wire part = graph.op("Slice", {x, starts, ends, graph.integers(axes), steps});
   if (!x.dimensions || (starts.content && ends.content && part.dimensions)) return part;
   part.dimensions = x.dimensions;
-  for (const int64_t axis : axes) (*part.dimensions)[axis_of(axis, x.rank())] = {};
+  for (const int64_t axis : axes) (*part.dimensions)[normalize_axis(axis, x.rank())] = {};
   return part;
 }
 
