@@ -66,8 +66,7 @@ ModelFormat format_of_file(const Path& path) {
   if (bytes.starts_with("\x89HDF") || bytes.starts_with("PK\x03\x04")) {
     throw InputError(
         "{} is an HDF5 or zip file, as Keras and PyTorch save. Export the model first: with "
-        "Keras's "
-        "model.export, or torch.onnx.export",
+        "Keras's model.export, or torch.onnx.export",
         path.string());
   }
   if (starts_naive_buffer(bytes)) return ModelFormat::kPaddleLite;

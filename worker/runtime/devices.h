@@ -24,7 +24,7 @@ std::vector<DeviceName> list_providers(const OrtSettings& ort);
 
 struct DeviceRequest {
   DeviceName name;
-  Precision precision = Precision::kFloat32;  // The CPU always computes in float32.
+  Precision precision = Precision::kFloat32;
   int threads = 1;
   int rank_on_host = 0;  // Picks the device when the name has no id. Ranks share when they must.
   OrtSettings ort;

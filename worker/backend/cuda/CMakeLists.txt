@@ -15,10 +15,7 @@ target_include_directories(shoal_cuda_driver SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR}
 # cuDNN marks the handle attributes as deprecated, but plans still need them before 9.8.
 target_compile_options(shoal_cuda_driver PRIVATE -Wno-deprecated-declarations)
 
-add_library(shoal_cuda MODULE module/module.cc)
-target_link_libraries(shoal_cuda PRIVATE shoal_cuda_driver)
-target_link_options(shoal_cuda PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
-set_target_properties(shoal_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+shoal_module(cuda module/module.cc shoal_cuda_driver)
 add_dependencies(shoal_devices shoal_cuda)
 
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
@@ -27,9 +24,6 @@ if(NOT (NCCL_INCLUDE_DIR AND NCCL_LIBRARY))
   message(STATUS "Building without NCCL, which allreduce needs on several GPUs")
   return()
 endif()
-add_library(shoal_nccl MODULE nccl/collective.cc)
+shoal_module(nccl nccl/collective.cc shoal_common CUDA::cudart ${NCCL_LIBRARY})
 target_include_directories(shoal_nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-target_link_libraries(shoal_nccl PRIVATE shoal_common CUDA::cudart ${NCCL_LIBRARY})
-target_link_options(shoal_nccl PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
-set_target_properties(shoal_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(shoal_devices shoal_nccl)

@@ -6,8 +6,5 @@ shoal_library(ort_device FOLDERS . PUBLIC shoal_graph PRIVATE shoal_formats shoa
 target_include_directories(shoal_ort_device SYSTEM PUBLIC ${ORT_INCLUDE_DIR})
 target_compile_options(shoal_ort_device PRIVATE -O1)
 
-add_library(shoal_ort MODULE module/module.cc)
-target_link_libraries(shoal_ort PRIVATE shoal_ort_device)
-target_link_options(shoal_ort PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
-set_target_properties(shoal_ort PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+shoal_module(ort module/module.cc shoal_ort_device)
 add_dependencies(shoal_devices shoal_ort)

@@ -1,24 +1,16 @@
 #include "worker/backend/ort/graph_writer.h"
 
 namespace shoal::ort {
-namespace {
-
-ValueInfo value_info(Name name, DType dtype, const Shape& shape) {
-  std::vector<Dimension> dimensions(shape.size());
-  for (size_t i = 0; i < shape.size(); ++i) dimensions[i].size = shape[i];
-  return {std::move(name), dtype, std::move(dimensions)};
-}
-
-}  // namespace
 
 Name GraphWriter::input(DType dtype, const Shape& shape) {
-  return graph_.inputs.emplace_back(value_info(new_name(), dtype, shape)).name;
+  graph_.inputs.push_back({new_name(), dtype, dimensions_of(shape)});
+  return graph_.inputs.back().name;
 }
 
 size_t GraphWriter::output(const Name& value, DType dtype, const Shape& shape) {
   const auto [entry, is_new] = output_places_.try_emplace(value, graph_.outputs.size());
   // The value may be an input, whose name an output cannot share.
-  if (is_new) graph_.outputs.push_back(value_info(add("Identity", {value}), dtype, shape));
+  if (is_new) graph_.outputs.push_back({add("Identity", {value}), dtype, dimensions_of(shape)});
   return entry->second;
 }
 

@@ -7,7 +7,6 @@ namespace shoal::ort {
 
 // A value of the graph being written.
 using Name = std::string;
-using Attributes = std::map<std::string, Attribute>;
 
 // Appends ONNX nodes to a graph, naming their results.
 class GraphWriter {

@@ -29,8 +29,8 @@ Exprs emit(const std::string& op, const Exprs& inputs, Attributes attributes, si
   const Wires results =
       builder.op(op, {inputs.begin(), inputs.end()}, std::move(attributes), outputs);
   for (const Wire& result : results) {
-    if (result.dimensions && result.rank() > kMaxRank) {
-      throw InputError("a value passes the limit of {} dimensions", kMaxRank);
+    if (result.dimensions && result.rank() > kMaxDimensions) {
+      throw InputError("a value passes the limit of {} dimensions", kMaxDimensions);
     }
   }
   return exprs_of(results, builder);

@@ -12,7 +12,8 @@ namespace shoal::tf::ops {
 
 inline constexpr double kEndless = std::numeric_limits<double>::infinity();
 inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
-inline constexpr int64_t kMaxRank = 64;
+// Of any value. A formula may need more than a file's own tensors may have.
+inline constexpr int64_t kMaxDimensions = 64;
 
 // A wire and the builder that it belongs to, which must outlive it.
 struct Expr : Wire {
@@ -91,7 +92,7 @@ Shape axes_between(int64_t begin, int64_t end);
 // `x`, of which the rank is now known to be this. A negative one says nothing.
 Expr of_rank(Expr x, int64_t rank);
 // The vector of the sizes of some axes, which count as in a Python slice, and the size of one.
-Expr sizes(const Expr& x, int64_t begin = 0, int64_t end = kMaxRank);
+Expr sizes(const Expr& x, int64_t begin = 0, int64_t end = kMaxDimensions);
 Expr extent(const Expr& x, int64_t axis);
 // The vector of these numbers, scalars and vectors.
 Expr join(const Expr& context, const std::vector<Operand>& parts);

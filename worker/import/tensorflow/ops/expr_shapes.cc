@@ -14,13 +14,13 @@ std::optional<Shape> known_sizes(const std::vector<Operand>& parts) {
     } else if (const std::optional<Shape> values = expr.known()) {
       shape.insert(shape.end(), values->begin(), values->end());
     } else if (expr.has_rank(0) || (expr.has_rank(1) && expr.size(0) >= 0)) {
-      shape.resize(shape.size() + (expr.has_rank(0) ? 1 : std::min(expr.size(0), kMaxRank + 1)),
-                   -1);
+      shape.resize(
+          shape.size() + (expr.has_rank(0) ? 1 : std::min(expr.size(0), kMaxDimensions + 1)), -1);
     } else {
       return std::nullopt;
     }
-    if (std::ssize(shape) > kMaxRank) {
-      throw InputError("a shape passes the limit of {} dimensions", kMaxRank);
+    if (std::ssize(shape) > kMaxDimensions) {
+      throw InputError("a shape passes the limit of {} dimensions", kMaxDimensions);
     }
   }
   return shape;
@@ -47,7 +47,7 @@ Shape axes_between(int64_t begin, int64_t end) {
 
 Expr of_rank(Expr x, int64_t rank) {
   if (rank < 0 || x.has_rank(rank)) return x;
-  if (x.dimensions || rank > kMaxRank) {
+  if (x.dimensions || rank > kMaxDimensions) {
     throw InputError("'{}' has shape {}, not {} dimensions", x.name, describe_shape(x), rank);
   }
   x.dimensions.emplace(rank);
@@ -64,7 +64,7 @@ Expr sizes(const Expr& x, int64_t begin, int64_t end) {
     if (std::ranges::all_of(shape, [](int64_t it) { return it >= 0; })) return x.integers(shape);
   }
   Attributes attributes = {{"start", begin}};
-  if (end != kMaxRank) attributes["end"] = end;
+  if (end != kMaxDimensions) attributes["end"] = end;
   return of_rank(emit("Shape", {x}, attributes), 1);
 }
 

@@ -2,18 +2,15 @@
 
 #include <fmt/ranges.h>
 
+#include <ranges>
+
 namespace shoal::tf::ops {
 namespace {
 
 std::vector<std::string> words_of(std::string_view text, char separator) {
-  std::vector<std::string> words(1);
-  for (const char letter : text) {
-    if (letter == separator) {
-      words.emplace_back();
-    } else {
-      words.back() += letter;
-    }
-  }
+  std::vector<std::string> words;
+  for (const auto word : std::views::split(text, separator))
+    words.emplace_back(word.begin(), word.end());
   return words;
 }
 
@@ -36,7 +33,7 @@ Expr Call::scalar(size_t index) const { return as_scalar(to_int64((*this)[index]
 
 Expr Call::list(size_t index) const {
   const Expr values = flat(to_int64((*this)[index]));
-  if (values.size(0) > 2 * kMaxRank) throw InputError("input {} is too long", index);
+  if (values.size(0) > 2 * kMaxDimensions) throw InputError("input {} is too long", index);
   return values;
 }
 

@@ -83,7 +83,7 @@ Expr strided_slice(const Call& call, const Expr& x) {
   const int64_t count =
       std::max({call.list(1).size(0), call.list(2).size(0), call.list(3).size(0)});
   const std::optional<Shape> strides = call.list(3).known();
-  if (count < 0 || count > kMaxRank || (strides && std::ssize(*strides) != count)) {
+  if (count < 0 || count > kMaxDimensions || (strides && std::ssize(*strides) != count)) {
     throw InputError("its begin, end and strides must have one known length");
   }
   const SlicePlan plan = plan_slice(call, count, strides);
