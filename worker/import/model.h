@@ -35,6 +35,8 @@ struct ImportOptions {
 
   // If set, it gains every op of the file, in the file's order.
   std::vector<SourceOp>* listing = nullptr;
+  // If set, it gains a line for each flaw that lets the model be read, but not run.
+  std::vector<std::string>* warnings = nullptr;
   // Computes a value that depends on no input. `import_model` fills it in for the importers.
   std::function<Tensor(Value)> evaluate;
 };

@@ -16,6 +16,8 @@ class MissingWeight final : public TensorSource {
   MissingWeight(const Variable& declared, std::string complaint)
       : TensorSource(*declared.dtype, *declared.shape), complaint_(std::move(complaint)) {}
 
+  const std::string& complaint() const { return complaint_; }
+
   Tensor load() const override { throw InputError("{}", complaint_); }
   void read_rows(int64_t /*first_row*/, std::span<std::byte> /*out*/) const override { load(); }
 
@@ -171,6 +173,14 @@ ProgramDesc read_model(const Path& path, std::vector<SourceOp>* listing) {
   if (is_text) adapt_pir_ops(program);
   find_parameters(program_path, program);
   return program;
+}
+
+std::optional<std::string> find_missing_weights(const Graph& graph) {
+  for (const Initializer& weight : graph.initializers) {
+    const auto* missing = dynamic_cast<const MissingWeight*>(weight.data.get());
+    if (missing != nullptr) return missing->complaint();
+  }
+  return std::nullopt;
 }
 
 }  // namespace shoal::paddle

@@ -9,4 +9,7 @@ namespace shoal::paddle {
 // `listing`, if not null, gains the ops. Throws InputError.
 ProgramDesc read_model(const Path& path, std::vector<SourceOp>* listing);
 
+// What reading the first such parameter among the graph's weights would say, if there is one.
+std::optional<std::string> find_missing_weights(const Graph& graph);
+
 }  // namespace shoal::paddle
