@@ -16,6 +16,7 @@ from contenders import SHOAL_BINARY, summarize_metrics
 from generate import generate
 from gpu_peer import Peer
 from processes import DEADLINE_SECONDS, CommandError
+from verdicts import parse_with_pairs
 from workloads import WORKLOADS, Workload
 
 Run = tuple[float, float]  # Samples a second, and mean loss.
@@ -104,12 +105,11 @@ def main() -> int:
     parser.add_argument(
         "--precision", nargs="+", choices=["fp32", "tf32", "bf16"], default=["fp32"]
     )
-    parser.add_argument("--pairs", type=int, default=5, help="runs of each contender (default: 5)")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile")
     parser.add_argument("--set", action="append", default=[], help="a key of Shoal's job file")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--quick", action="store_true", help="rehearse with a few tiny steps")
-    options = parser.parse_args()
+    options = parse_with_pairs(parser)
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
     hardware = torch.cuda.get_device_name() if options.device == "cuda" else "CPU"

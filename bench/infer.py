@@ -20,6 +20,7 @@ import onnxruntime
 from comparisons import Comparison, save_comparisons
 from contenders import SHOAL_BINARY
 from report import hardware, note, print_table, spread
+from verdicts import parse_with_pairs
 from workloads import BENCH_FOLDER, ROOT, WORKLOADS
 
 FOLDER = BENCH_FOLDER / "infer"
@@ -155,10 +156,7 @@ def measure(name: str, pairs: int) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", choices=CASES, help="default: all")
-    parser.add_argument("--pairs", type=int, default=5, help="turns of each side (default: 5)")
-    options = parser.parse_args()
-    if options.pairs < 1:
-        parser.error("--pairs must be at least 1")
+    options = parse_with_pairs(parser)
     FOLDER.mkdir(parents=True, exist_ok=True)
     rows = [measure(name, options.pairs) for name in ([options.model] if options.model else CASES)]
     header = ["Model", "Shoal, ms", "ONNX Runtime", "Speed ratio", "Difference", "Target", "Met"]

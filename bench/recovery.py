@@ -1,22 +1,18 @@
 """Measures what replicas cost and how long failover takes. Exits with 1 if a target is missed."""
 
 import contextlib
-import json
 import os
 import signal
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
-from contenders import SHOAL_BINARY, run_shoal
+from contenders import run_shoal
 from processes import CommandError
 from report import note, spread
 from verdicts import Verdict, run_benchmark
+from watched_job import ENDLESS, WatchedJob, watched_job
 from workloads import WORKLOADS, Workload
 
 PLAIN = ["--servers=2"]
@@ -24,58 +20,24 @@ REPLICATED = [*PLAIN, "--replicas=2"]
 LEAST_SPEED_RATIO = 0.75
 LONGEST_FAILOVER_SECONDS = 2
 GREATEST_TRAFFIC_RATIO = 1.1
-DEADLINE_SECONDS = 120
-
-
-class RunningJob:
-    def __init__(self, process: subprocess.Popen[bytes], run: Path) -> None:
-        self.process = process
-        self.run = run
-
-    def status(self) -> Any:
-        return json.loads(subprocess.check_output([SHOAL_BINARY, "status", self.run, "--json"]))
-
-    def step(self) -> int:
-        with contextlib.suppress(FileNotFoundError, IndexError):
-            return int(json.loads((self.run / "metrics.jsonl").read_text().split("\n")[-2])["step"])
-        return 0
-
-    def wait_until(self, condition: Callable[[], bool], interval: float) -> None:
-        deadline = time.monotonic() + DEADLINE_SECONDS
-        while not condition():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                raise CommandError(f"the job has stalled:\n{self.run.with_name('log').read_text()}")
-            time.sleep(interval)
-
-    def wait_for_steps(self, count: int) -> None:
-        goal = self.step() + count
-        self.wait_until(lambda: self.step() >= goal, 0.01)
+POLL_SECONDS = 0.01
 
 
 @contextlib.contextmanager
-def endless_job(workload: Workload) -> Iterator[RunningJob]:
-    with tempfile.TemporaryDirectory(dir=workload.folder) as folder:
-        run = Path(folder, "run")
-        command = [str(SHOAL_BINARY), "train", str(workload.folder / "job.toml"), f"--output={run}"]
-        command += [*REPLICATED, "--set=train.steps=100000000", "--set=output.log_every=1"]
-        with Path(folder, "log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
-            try:
-                job = RunningJob(process, run)
-                job.wait_for_steps(workload.warm_up_steps)
-                yield job
-            finally:
-                process.kill()
-                time.sleep(1)  # Its processes follow it.
+def endless_job(workload: Workload) -> Iterator[WatchedJob]:
+    with watched_job(workload.folder / "job.toml", [*REPLICATED, ENDLESS]) as job:
+        job.wait_for_step(workload.warm_up_steps, POLL_SECONDS)
+        yield job
 
 
-def fail_over(job: RunningJob, rank: int) -> tuple[float, float]:
+def fail_over(job: WatchedJob, rank: int) -> tuple[float, float]:
     """The seconds from a kill until a step has begun and ended, and until backups are whole."""
     processes = job.status()["processes"]
     (pid,) = (it["pid"] for it in processes if (it["role"], it["rank"]) == ("server", rank))
     start = time.monotonic()
     os.kill(pid, signal.SIGKILL)
     time.sleep(0.05)  # A step that was already decided may still be logged.
-    job.wait_for_steps(1)
+    job.wait_for_step(job.step() + 1, POLL_SECONDS)
     failover = time.monotonic() - start
 
     def is_backed_up() -> bool:
@@ -86,12 +48,12 @@ def fail_over(job: RunningJob, rank: int) -> tuple[float, float]:
     refill = time.monotonic() - start
     if job.status()["rollbacks"] > 0:
         raise CommandError("the job went back despite its backups")
-    job.wait_for_steps(20)
+    job.wait_for_step(job.step() + 20, POLL_SECONDS)
     note(f"server {rank}: failover in {failover:.2f} s, backed up after {refill:.1f} s")
     return failover, refill
 
 
-def coordinator_bytes_per_second(job: RunningJob) -> float:
+def coordinator_bytes_per_second(job: WatchedJob) -> float:
     def reading() -> tuple[float, int]:
         coordinator = job.status()["members"][0]
         return time.monotonic(), coordinator["bytes_sent"] + coordinator["bytes_received"]

@@ -13,6 +13,7 @@ from comparisons import Comparison, save_comparisons
 from contenders import CONTENDERS, SCRIPTS, Result, package_version, run_pytorch, run_shoal
 from processes import CommandError, run_together
 from report import hardware, note, print_table, spread
+from verdicts import parse_with_pairs
 from workloads import WORKLOADS, Workload
 
 SHOAL, ALLREDUCE, BF16, EAGER, DDP = "shoal", "allreduce", "bf16", "eager", "ddp"
@@ -186,7 +187,6 @@ def contender_names(text: str) -> list[str]:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", nargs="?", choices=WORKLOADS, help="default: all")
-    parser.add_argument("--pairs", type=int, default=5, help="runs of each contender (default: 5)")
     parser.add_argument(
         "--only",
         type=contender_names,
@@ -202,9 +202,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     parser = make_parser()
-    options = parser.parse_args()
-    if options.pairs < 1:
-        parser.error("--pairs must be at least 1")
+    options = parse_with_pairs(parser)
     workloads = [WORKLOADS[options.workload]] if options.workload else list(WORKLOADS.values())
     workloads = [workload for workload in workloads if entrants(workload, options.only)]
     if not workloads:

@@ -20,6 +20,7 @@ from contenders import SHOAL_BINARY
 from processes import Command, CommandError
 from report import hardware, note, print_table, spread
 from serve_clients import Arrays, run_tool, running, score, serving, write_requests
+from verdicts import parse_with_pairs
 from workloads import ROOT, WORKLOADS
 
 FOLDER = WORKLOADS["ctr"].folder
@@ -202,10 +203,7 @@ def main() -> int:
     parts = {"rows": single_rows, "batches": batches, "live": live}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="default: all")
-    parser.add_argument("--pairs", type=int, default=5, help="runs of each contender (default: 5)")
-    options = parser.parse_args()
-    if options.pairs < 1:
-        parser.error("--pairs must be at least 1")
+    options = parse_with_pairs(parser)
     with np.load(FOLDER / "data.npz") as data:
         arrays = {name: data[name] for name in ("dense", "ids")}
     rows: list[Row] = []

@@ -15,13 +15,18 @@ class Verdict(NamedTuple):
     is_met: bool = True
 
 
-def run_benchmark(description: str | None, measure: Callable[[int], list[Verdict]]) -> int:
-    """Calls `measure` with the number of turns, and returns the exit code."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--pairs", type=int, default=5, help="turns of each side (default: 5)")
+def parse_with_pairs(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds the flag that every benchmark has, and reads the command line."""
+    parser.add_argument("--pairs", type=int, default=5, help="runs of each contender (default: 5)")
     options = parser.parse_args()
     if options.pairs < 1:
         parser.error("--pairs must be at least 1")
+    return options
+
+
+def run_benchmark(description: str | None, measure: Callable[[int], list[Verdict]]) -> int:
+    """Calls `measure` with the number of turns, and returns the exit code."""
+    options = parse_with_pairs(argparse.ArgumentParser(description=description))
     try:
         verdicts = measure(options.pairs)
     except CommandError as error:

@@ -6,17 +6,18 @@ import signal
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 from contenders import SHOAL_BINARY
 from job_files import scratch_folder
 from processes import Command, CommandError
-from recovery import DEADLINE_SECONDS, RunningJob
 
 ENDLESS = "--set=train.steps=100000000"
+DEADLINE_SECONDS = 120
 POLL_SECONDS = 0.002
 
 
@@ -27,12 +28,29 @@ class Span:
     end: float
 
 
-class WatchedJob(RunningJob):
+class WatchedJob:
     def __init__(self, command: Command, run: Path) -> None:
+        self.run = run
         self.started = time.monotonic()
         with run.with_name("log").open("w") as log:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        super().__init__(process, run)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def status(self) -> Any:
+        return json.loads(subprocess.check_output([SHOAL_BINARY, "status", self.run, "--json"]))
+
+    def step(self) -> int:
+        with contextlib.suppress(FileNotFoundError, IndexError):
+            return int(json.loads((self.run / "metrics.jsonl").read_text().split("\n")[-2])["step"])
+        return 0
+
+    def wait_until(self, condition: Callable[[], bool], interval: float) -> None:
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        while not condition():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise CommandError(f"the job has stalled:\n{self.run.with_name('log').read_text()}")
+            time.sleep(interval)
 
     def wait_for_step(self, step: int, interval: float = POLL_SECONDS) -> None:
         self.wait_until(lambda: self.step() >= step, interval)

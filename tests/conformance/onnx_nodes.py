@@ -79,20 +79,27 @@ def difference(found: np.ndarray, wanted: np.ndarray) -> str | None:
     return f"has {found[~same][:3]} for {wanted[~same][:3]}; {(~same).sum()} of {same.size} differ"
 
 
+def failure_of(command: Iterable[str | Path], folder: Path) -> Outcome | None:
+    """Runs a case's command. Messages leave out `folder`, which holds its model."""
+    try:
+        result = subprocess.run(list(map(str, command)), capture_output=True, timeout=120)
+    except subprocess.TimeoutExpired:
+        return Outcome("crashed", "it did not finish")
+    message = result.stderr.decode(errors="replace").replace(f"{folder}/", "").strip()
+    if result.returncode == 2 and NAMED_REFUSAL.search(message):
+        return Outcome("refused", message)
+    if result.returncode != 0:
+        return Outcome("crashed", f"exit {result.returncode}: {message}")
+    return None
+
+
 def attempt(case: Case, binary: Path = SHOAL) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         given, written = Path(folder) / "in.npz", Path(folder) / "out.npz"
         np.savez(given, allow_pickle=False, **case.inputs)
         command = [binary, "run", case.path, "--inputs", given, "-o", written]
-        try:
-            result = subprocess.run(list(map(str, command)), capture_output=True, timeout=120)
-        except subprocess.TimeoutExpired:
-            return Outcome("crashed", "it did not finish")
-        message = result.stderr.decode(errors="replace").replace(f"{case.path.parent}/", "").strip()
-        if result.returncode == 2 and NAMED_REFUSAL.search(message):
-            return Outcome("refused", message)
-        if result.returncode != 0:
-            return Outcome("crashed", f"exit {result.returncode}: {message}")
+        if failure := failure_of(command, case.path.parent):
+            return failure
         with np.load(written) as archive:
             found = dict(archive)
     for name, wanted in case.expected.items():

@@ -6,7 +6,6 @@ gives a wrong answer or crashes.
 
 import argparse
 import re
-import subprocess
 import tarfile
 import tempfile
 from collections import Counter
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from checks import SAMPLES, SHOAL, Arrays, Check, report, without_samples
-from onnx_nodes import NAMED_REFUSAL, Outcome
+from onnx_nodes import Outcome, failure_of
 
 CORPUS = SAMPLES / "tensorflow" / "corpus" / "cases.tar.xz"
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-4, 1e-5
@@ -58,15 +57,8 @@ def attempt(case: Path, binary: Path = SHOAL) -> Outcome:
         np.savez(given)
     command = [binary, "run", case / "graph.pb", "--inputs", given, "-o", written]
     command += [f"--fetch={name}" for name in expected]
-    try:
-        result = subprocess.run(list(map(str, command)), capture_output=True, timeout=120)
-    except subprocess.TimeoutExpired:
-        return Outcome("crashed", "it did not finish")
-    message = result.stderr.decode(errors="replace").replace(f"{case}/", "").strip()
-    if result.returncode == 2 and NAMED_REFUSAL.search(message):
-        return Outcome("refused", message)
-    if result.returncode != 0:
-        return Outcome("crashed", f"exit {result.returncode}: {message}")
+    if failure := failure_of(command, case):
+        return failure
     problems = "\n        ".join(differences(arrays(written), expected))
     return Outcome("wrong" if problems else "passed", problems)
 
