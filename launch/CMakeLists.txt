@@ -3,7 +3,7 @@ shoal_library(job_file FOLDERS job
               PRIVATE shoal_data shoal_ps_codec shoal_ps_config shoal_runtime tomlplusplus::tomlplusplus)
 shoal_library(launch FOLDERS process cluster reduce
               PUBLIC shoal_common
-              PRIVATE shoal_net shoal_optimizer shoal_ps_checkpoint $<TARGET_NAME_IF_EXISTS:shoal_report> nlohmann_json::nlohmann_json)
+              PRIVATE shoal_net shoal_optimizer shoal_ps_checkpoint shoal_report nlohmann_json::nlohmann_json)
 shoal_library(commands FOLDERS commands
               PUBLIC shoal_launch shoal_net
               PRIVATE shoal_job_file shoal_npz shoal_ps shoal_trainer nlohmann_json::nlohmann_json)

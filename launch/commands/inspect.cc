@@ -157,8 +157,11 @@ void inspect_command(const InspectOptions& options) {
   std::vector<SourceOp> listing;
   ImportOptions wanted = import_options(options.model);
   if (options.ops) wanted.listing = &listing;
+  std::vector<std::string> flaws;
+  wanted.warnings = &flaws;
   const Graph graph = with_declared_rows(load_model(options.model.path, wanted), 0);
   Findings findings(graph, options.device);
+  findings.warnings.insert(findings.warnings.end(), flaws.begin(), flaws.end());
   if (options.ops) findings.source_ops = std::move(listing);
   (options.json ? print_json : print_text)(graph, findings);
 }

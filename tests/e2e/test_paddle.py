@@ -91,5 +91,7 @@ def test_parameters_that_do_not_belong_are_refused(shoal, models, form):
         (folder / "model.pdiparams").write_bytes(content)
         assert_error(shoal.attempt("export", folder, "-o", "out.onnx"), "model.pdiparams", cause)
     (folder / "model.pdiparams").unlink()
-    shoal("inspect", folder)
+    (warning,) = shoal.inspect(folder)["warnings"]
+    assert "weights are missing" in warning
+    assert shoal.inspect(models / form / "perceptron")["warnings"] == []
     assert_error(shoal.attempt("export", folder, "-o", "out.onnx"), "weights are missing")

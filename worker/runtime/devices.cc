@@ -22,7 +22,8 @@ std::unique_ptr<OrtModule> ort_module(const OrtSettings& ort) {
         "no ONNX Runtime library is named by --ort-library, cluster.ort_library or "
         "SHOAL_ORT_LIBRARY");
   }
-  return load_module<OrtModule>("libshoal_ort.so", "shoal_ort_module", "./dev build makes it");
+  return load_module<OrtModule>("libshoal_ort.so", "shoal_ort_module",
+                                "in a checkout, ./dev build makes it");
 }
 
 std::unique_ptr<DeviceModule> module_for(DeviceName name, const OrtSettings& ort,
@@ -30,7 +31,7 @@ std::unique_ptr<DeviceModule> module_for(DeviceName name, const OrtSettings& ort
   if (name.kind == DeviceKind::kGpu) {
     return load_module<DeviceModule>(
         "libshoal_cuda.so", "shoal_device_module",
-        "./dev build makes it where CUDA 13 and cuDNN 9 are installed");
+        "./dev build and ./dev package make it where CUDA 13 and cuDNN 9 are installed");
   }
   name.id.reset();
   const std::unique_ptr<OrtModule> module = ort_module(ort);
