@@ -284,6 +284,13 @@ def test_skipped_steps_leave_gaps(shoal):
     assert "No step with a finite loss" in page.text("curves")
 
 
+def test_bad_rows_are_counted(shoal):
+    data = write_line_csv(shoal.folder / "line.csv", *line_data(16))
+    data.write_text(data.read_text() + "1,x,3\n" * 2)
+    page = Page(shoal.train(line_job(data, data={"max_bad_rows": 5})))
+    assert re.search(r"Bad rows\s+2 left out", page.text("job"))
+
+
 def test_names_stay_text(shoal):
     name = "<script>&amp;\"'{}<!--é"
     job = line_job(write_line_csv(shoal.folder / f"{name}.csv", *line_data(16)))

@@ -39,6 +39,7 @@ section > .remark { break-after: avoid; }
 }
 .grid, .tiles { display: grid; gap: 12px; }
 .grid { grid-template-columns: repeat(2, minmax(0, 1fr)); }
+#curves .grid > :last-child:nth-child(odd) { grid-column: 1 / -1; }
 #time .grid { grid-template-columns: repeat(auto-fit, minmax(min(310px, 100%), 1fr)); }
 .tiles { grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); }
 .tiles li > * { display: block; }
