@@ -198,6 +198,19 @@ def test_a_list_column_needs_no_split(shoal, from_csv):
     assert_error(shoal.attempt("predict", run, "rows.csv"), "rows.csv line", "'seen'", "`split`")
 
 
+def test_bad_rows_of_any_format_can_be_left_out(shoal, from_csv):
+    (shoal.folder / "0.jsonl").write_bytes(b'{"age": 3, "pr\n' + json_lines(slice(100)) + b"[]\n")
+    bad = arrow_table()[:1].drop_columns("clicked").append_column("clicked", pa.nulls(1, "bool"))
+    table = pa.concat_tables([arrow_table()[100:200], bad, arrow_table()[200:]])
+    pq.write_table(table.rename_columns({"age": " Age"}), shoal.folder / "1.parquet")
+    job = table_job(shoal.folder, ["0.jsonl", "1.parquet"], split="|")
+    result = shoal.attempt_training(changed(job, data={"max_bad_rows": 2}), run="refused")
+    assert_error(result, "1.parquet row 100", "'clicked'")
+    run = shoal.train(changed(job, data={"max_bad_rows": 3}))
+    rows = write_table_csv(shoal.folder / "rows.csv")
+    assert_close(scores(shoal.predict(run, rows), "out"), from_csv[2], 1e-6)
+
+
 def test_lists_of_numbers_are_vectors(shoal):
     model = save_model(shoal.folder / "model.onnx", [3])
     x = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -253,7 +266,8 @@ def parquet_bytes(**columns):
         ("a.jsonl", b'{"x": 1}\n{"x": NaN}\n', ["line 2", "missing"]),
         ("a.jsonl", b'{"x": {"a": 1}}\n', ["'x'", "objects"]),
         ("a.jsonl", b'{"z": 1}\n', ["no column 'x'", "'z'"]),
-        ("a.json", b'[{"x": 1}]', ["line 1", "one whole object a line"]),
+        ("a.json", b'[{"x": 1}]', ["one JSON array", "JSON Lines"]),
+        ("a.json", b'{\n"x": 1\n}', ["line 1", "one whole object a line"]),
         ("a.svm", b"1 1:2\n", ["no column 'x'", "features"]),
         ("a.npy", b"x\n1\n", ["neither an npy nor an IDX"]),
         ("a.idx", b"\0\0\x08\x01\0\0\0\x03\x01\x02", ["truncated"]),

@@ -127,8 +127,8 @@ FileStamp FileStamp::of(const File& file) {
                   nanoseconds(status.st_ctim)};
   if (const auto labels = label_array_of(file.path())) {
     const FileStamp other = of(File::open(*labels));
-    stamp = {stamp.size + other.size, std::max(stamp.modified_ns, other.modified_ns),
-             std::max(stamp.changed_ns, other.changed_ns)};
+    stamp.modified_ns = std::max(stamp.modified_ns, other.modified_ns);
+    stamp.changed_ns = std::max(stamp.changed_ns, other.changed_ns);
   }
   return stamp;
 }

@@ -10,7 +10,7 @@ namespace shoal::data {
 
 // The files that each file, glob or folder stands for, sorted by path within each. Throws
 // InputError for one that gives no file, or a file in a format that Shoal does not read. Of a pair
-// of arrays (see array_files.h) only the first is listed, and its stamp and digest cover both.
+// of arrays (see array_files.h) only the first is listed, and its times and digest cover both.
 std::vector<Path> list_files(const std::vector<Path>& patterns);
 // The same for one pattern, which may give no file, or any.
 std::vector<Path> list_matches(const Path& pattern);

@@ -67,6 +67,10 @@ class KeyList {
     std::string first_fault;
     int64_t rows = 0;
     for (std::string_view line = lines.next(); !line.empty(); line = lines.next()) {
+      if (rows == 0 && (line == "[" || line.starts_with("[{"))) {
+        throw InputError("{} is one JSON array; save it as JSON Lines, with one object a line",
+                         path.string());
+      }
       changed_ = false;
       try {
         reader_.read(line, [&](std::string_view key, ondemand::value& value) { note(key, value); });

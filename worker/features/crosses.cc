@@ -27,6 +27,10 @@ void append_buckets(const Field& field, const std::vector<double>& boundaries,
 Column crossed_column(const Cross& cross, const Columns& columns) {
   std::vector<std::string> ids;
   for (const CrossPart& part : cross) {
+    if (const auto found = columns.find(part.column);
+        found != columns.end() && found->second.is_list()) {
+      throw InputError("a cross needs one value a row, but column '{}' has lists", part.column);
+    }
     const std::vector<std::string> name = {part.column};
     const Field field = find_fields(name, columns)[0];
     if (field.width != 1) {
@@ -37,7 +41,7 @@ Column crossed_column(const Cross& cross, const Columns& columns) {
     if (part.boundaries) {
       append_buckets(field, *part.boundaries, ids);
     } else {
-      for_each_id({}, field, [&](int64_t row, int64_t, std::string_view id) { ids[row] += id; });
+      for_each_id(field, [&](int64_t row, int64_t, std::string_view id) { ids[row] += id; });
     }
   }
   return Column::of_text(std::move(ids));

@@ -60,9 +60,5 @@ FieldValues<int64_t> read_integers(const Feature& feature, const Field& field);
 // floating-point value that is not exactly an integer.
 void for_each_id(const Field& field,
                  const std::function<void(int64_t, int64_t, std::string_view)>& visit);
-inline void for_each_id(const FeatureSpec&, const Field& field,
-                        const std::function<void(int64_t, int64_t, std::string_view)>& visit) {
-  for_each_id(field, visit);
-}
 
 }  // namespace shoal

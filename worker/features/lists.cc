@@ -96,17 +96,24 @@ Column as_vectors(const std::string& name, const Column& lists, int64_t width,
   if (!items.is_text() && starts.back() == element_count(shape)) {
     return Column(items.numbers().reshaped(shape));
   }
-  // Text can leave a value out whatever its type, and loses no digit.
+  const auto spread = [&]<typename T>(std::span<const T> values, T missing) {
+    std::vector<T> cells(element_count(shape), missing);
+    for (int64_t row = 0; row < lists.rows(); ++row) {
+      std::ranges::copy(values.subspan(starts[row], starts[row + 1] - starts[row]),
+                        cells.begin() + row * width);
+    }
+    return cells;
+  };
+  if (!items.is_text() && is_floating(items.numbers().dtype())) {
+    const std::vector<double> values = items.numbers().to_vector<double>();
+    return Column(Tensor::of(shape, spread(std::span(values), std::nan(""))));
+  }
+  // As text, integers can be missing and still lose no digit.
   std::vector<std::string> written(items.is_text() ? 0 : starts.back());
   for (int64_t i = 0; i < std::ssize(written); ++i) written[i] = items.cell_text(i);
   const auto text =
       std::make_shared<Column>(items.is_text() ? items : Column::of_text(std::move(written)));
-  std::vector<std::string_view> cells(element_count(shape));
-  for (int64_t row = 0; row < lists.rows(); ++row) {
-    std::ranges::copy(text->text().subspan(starts[row], starts[row + 1] - starts[row]),
-                      cells.begin() + row * width);
-  }
-  return {shape, std::move(cells), text};
+  return {shape, spread(text->text(), std::string_view("")), text};
 }
 
 Column as_dense(const std::string& name, const Column& sparse, int64_t width, int64_t first_index) {

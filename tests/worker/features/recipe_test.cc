@@ -52,6 +52,34 @@ TEST(Keys, AreThoseOfThePermanentFormat) {
               ElementsAre(kUser7, kCity7, kUser007, kCity7, kUserMissing, kCity7));
 }
 
+TEST(ListColumns, KeepTheLastIdsThatAreNotMissing) {
+  const Column lists = Column::of_lists(text({"c", "a", "", "b", "", "c"}), {0, 5, 5, 6});
+  EXPECT_THAT(made<int64_t>({.transform = kHash, .name_space = "item"}, lists, {2}),
+              ElementsAre(kItemA, kItemB, 0, 0, kItemC, 0));
+  EXPECT_THAT([&] { made<int64_t>({.transform = kHash}, lists, {-1}); }, FailsWith("`length`"));
+  const Column array({1, 3}, {"a", "", "b"}, nullptr);
+  EXPECT_THAT(made<int64_t>({.transform = kHash, .name_space = "item", .split = "|"}, array, {3}),
+              ElementsAre(kItemA, kItemB, 0));
+}
+
+TEST(ListColumns, OfNumbersAreVectorsUnlessGivenALength) {
+  for (const Tensor& items :
+       {Tensor::vector<float>({1, 2, 3, 6}), Tensor::vector<int32_t>({1, 2, 3, 6})}) {
+    const Column lists = Column::of_lists(Column(items), {0, 2, 2, 4});
+    EXPECT_THAT(made({.transform = kStandardize}, lists, {-1}), ElementsAre(-1, -1, 0, 0, 1, 1));
+    EXPECT_THAT(made({.missing = 9}, lists, {2}), ElementsAre(1, 2, 9, 9, 3, 6));
+    EXPECT_THAT(made({.length = 1}, lists, {1}), ElementsAre(2, 0, 6));
+    EXPECT_THAT([&] { made({}, lists, {3}); }, FailsWith("2 items, not 3"));
+  }
+}
+
+TEST(ListColumns, CannotBeCrossed) {
+  const Columns columns = {{"a", Column::of_lists(text({"1"}), {0, 1})}, {"b", text({"2"})}};
+  const FeatureSpec spec{.crosses = {Cross{{"a"}, {"b"}}}, .transform = kHash};
+  EXPECT_THAT([&] { fit({{"x", DType::kInt64, {1}}}, {{"x", spec}}, columns); },
+              FailsWith("'a' has lists"));
+}
+
 TEST(Keys, OfNumbersAreThoseOfTheirDecimalText) {
   const FeatureSpec spec{.transform = kHash, .name_space = "user"};
   EXPECT_THAT(made<int64_t>(spec, Column(Tensor::vector<int64_t>({7, INT64_MIN}))),
@@ -195,7 +223,7 @@ TEST(Specs, AreRefusedWhereTheyMakeNoSense) {
   };
   EXPECT_THAT(planning({.transform = kHash, .missing = 0}), FailsWith("inputs.x", "`missing`"));
   EXPECT_THAT(planning({.name_space = "a"}), FailsWith("`namespace`"));
-  EXPECT_THAT(planning({.length = 3}), FailsWith("`split`"));
+  EXPECT_THAT(planning({.first_index = 2}), FailsWith("`first_index`"));
   EXPECT_THAT(planning({.factor = 2}), FailsWith("`factor`"));
   EXPECT_THAT(planning({.clip = {{1, 0}}}), FailsWith("`clip`"));
   EXPECT_THAT(planning({.transform = kBucketize}), FailsWith("`boundaries` or `buckets`"));

@@ -5,6 +5,7 @@
 #include <arrow/ipc/reader.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
+#include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 
 #include <algorithm>
@@ -28,7 +29,6 @@ class ParquetSource final : public BatchSource {
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties batches(/*use_threads=*/false);
     batches.set_pre_buffer(false);
-    batches.set_batch_size(kBatchRows);
     batches.set_arrow_extensions_enabled(true);
     parquet::arrow::FileReaderBuilder builder;
     require_ok(builder.Open(file, pages));
@@ -50,13 +50,26 @@ class ParquetSource final : public BatchSource {
         if (auto batch = required(group_->Next())) return batch;
       }
       if (next_group_ == file_->num_row_groups()) return nullptr;
+      file_->set_batch_size(batch_rows_of(next_group_));
       group_ = required(file_->GetRecordBatchReader({next_group_}, leaves_));
       ++next_group_;
     }
   }
 
  private:
-  static constexpr int64_t kBatchRows = 4096;
+  // Fewer where rows are wide, such as images.
+  int64_t batch_rows_of(int group_index) const {
+    constexpr double kBatchBytes = 16 << 20;
+    const auto group = file_->parquet_reader()->metadata()->RowGroup(group_index);
+    double bytes = 1;
+    for (const int leaf : leaves_) {
+      const auto column = group->ColumnChunk(leaf);
+      bytes += std::max(static_cast<double>(column->total_uncompressed_size()),
+                        static_cast<double>(column->num_values()) * sizeof(double));
+    }
+    const double rows = kBatchBytes / std::max(bytes, 1.0) * static_cast<double>(group->num_rows());
+    return static_cast<int64_t>(std::clamp(rows, 1.0, 4096.0));
+  }
 
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::shared_ptr<arrow::Schema> schema_;
