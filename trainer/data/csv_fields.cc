@@ -20,11 +20,27 @@ size_t field_end(std::string_view text, size_t at, char delimiter) {
   return at;
 }
 
-// The size of `text` if there is none.
+// The size of `text` if there is none. Fields are too short for a call of memchr to pay.
 size_t closing_quote(std::string_view text, size_t opening) {
-  size_t at = text.find('"', opening + 1);
-  while (at != text.npos && text.substr(at + 1, 1) == "\"") at = text.find('"', at + 2);
-  return std::min(at, text.size());
+  for (size_t at = opening + 1; at < text.size(); ++at) {
+    if (text[at] != '"') continue;
+    if (at + 1 == text.size() || text[at + 1] != '"') return at;
+    ++at;
+  }
+  return text.size();
+}
+
+// Moves the value of the quoted field at `at` to `out`, which is not after it, and passes the
+// quotes.
+char* unquote(std::string_view text, size_t& at, char* out) {
+  for (++at; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      ++at;
+      if (at == text.size() || text[at] != '"') break;
+    }
+    *out++ = text[at];
+  }
+  return out;
 }
 
 }  // namespace
@@ -73,10 +89,8 @@ void split_record(std::span<char> text, char delimiter, Spaces spaces,
     const size_t begin = at;
     at = after_padding(view, at, delimiter);
     if (at < view.size() && view[at] == '"') {
-      const size_t closing = closing_quote(view, at);
-      char* out = text.data() + begin;
-      for (size_t i = at + 1; i < closing; i += view[i] == '"' ? 2 : 1) *out++ = view[i];
-      const size_t after = std::min(closing + 1, view.size());
+      char* out = unquote(view, at, text.data() + begin);
+      const size_t after = at;
       at = field_end(view, after, delimiter);
       const std::string_view rest = view.substr(after, at - after);
       if (!trimmed(rest).empty()) out = std::ranges::copy(rest, out).out;
