@@ -4,9 +4,10 @@ shoal_library(job_file FOLDERS job
 shoal_library(launch FOLDERS process cluster reduce
               PUBLIC shoal_common
               PRIVATE shoal_net shoal_optimizer shoal_ps_checkpoint shoal_report nlohmann_json::nlohmann_json)
+shoal_library(init FOLDERS init PUBLIC shoal_trainer)
 shoal_library(commands FOLDERS commands
               PUBLIC shoal_launch shoal_net
-              PRIVATE shoal_job_file shoal_npz shoal_ps shoal_trainer nlohmann_json::nlohmann_json)
+              PRIVATE shoal_init shoal_job_file shoal_npz shoal_ps shoal_trainer nlohmann_json::nlohmann_json)
 
 pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 find_library(PMIX_LIBRARY pmix HINTS ${mpi_LIBRARY_DIRS} REQUIRED)
@@ -26,6 +27,6 @@ shoal_module(metrics "metrics/exporter.cc;metrics/families.cc" shoal_ps promethe
 add_subdirectory(cli)
 
 # Nothing here is hot, so the header-only parsers are not worth a longer build.
-foreach(target shoal_job_file shoal_launch shoal_commands shoal_metrics shoal_serve)
+foreach(target shoal_init shoal_job_file shoal_launch shoal_commands shoal_metrics shoal_serve)
   target_compile_options(${target} PRIVATE -O1)
 endforeach()

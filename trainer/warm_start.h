@@ -18,6 +18,8 @@ class WarmStart {
 
   // Also logs what was loaded, what starts fresh and what was not used.
   void write(const RunFiles& run, const Dataset& dataset, const Log& log) const;
+  // Only logs that.
+  void report(const Log& log) const;
 
  private:
   const WarmSource::Weights* match(const std::string& name) const;
@@ -26,7 +28,6 @@ class WarmStart {
   bool keeps_slots(const ps::ParameterConfig& config) const;
   void supply(int id, const ps::Placement& placement, const ps::ShardVisitor& write) const;
   void write_checkpoint(const RunFiles& run, const Dataset& dataset) const;
-  void report(const Log& log) const;
 
   const TrainingModel& model_;
   WarmSource source_;

@@ -8,10 +8,11 @@ namespace {
 
 constexpr const char* kFlagHeading = "Options";
 constexpr const char* kOverview = R"(Examples:
-  # Train, score new rows, and answer requests on port 8000
-  shoal train job.toml -o runs/first
-  shoal predict runs/first new.csv -o scores.csv
-  shoal serve runs/first
+  # Write a job and a model, train, score new rows, and answer requests on port 8000
+  shoal init clicks.csv --label clicked -o first
+  shoal train first/job.toml
+  shoal predict first/runs/job new.csv -o scores.csv
+  shoal serve first/runs/job
 
   # A command's flags, with more examples
   shoal help train

@@ -8,6 +8,7 @@
 namespace shoal::launch {
 
 // Each adds some commands, with their flags and help. `shoal --help` lists them as they are added.
+void add_init_command(CommandLine& line);
 void add_training_commands(CommandLine& line);
 void add_model_commands(CommandLine& line);
 // `arguments` is the whole command, which each of its workers gets too.

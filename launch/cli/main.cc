@@ -30,6 +30,7 @@ int dispatch(const std::vector<std::string>& arguments) {
   locate_bundled_mpi();
   if (arguments.size() > 1 && arguments[1] == kChildCommand) return child_command();
   CommandLine line;
+  add_init_command(line);
   add_training_commands(line);
   add_model_commands(line);
   add_serve_command(line, arguments);

@@ -13,6 +13,9 @@ folder. Ctrl-C saves a checkpoint and stops. Under mpirun or srun, the ranks are
 Examples:
   shoal train job.toml -o runs/a
 
+  # Only check the job, and see how much memory it needs
+  shoal train job.toml -o runs/d --dry-run
+
   # Go on from the latest checkpoint, with more processes
   shoal train job.toml -o runs/a --resume --workers 2 --servers 2
 
@@ -31,6 +34,8 @@ void add_train(CommandLine& line) {
   add_value(command, "--replicas", options.replicas, "1|2", "Copies of each shard");
   add_repeated(command, "--set", options.settings, "KEY=VALUE", "Replace a key of the job file");
   command.add_flag("--resume", options.resume, "Continue from the run's latest checkpoint");
+  command.add_flag("--dry-run", options.dry_run,
+                   "Check the job, the model, the data and the memory, and start nothing");
   add_value(command, "--warm-start", options.warm_start, "RUN|FILE",
             "Start from these weights, on new data");
   add_value(command, "--trace", options.trace, "FILE",

@@ -8,6 +8,7 @@
 #include "launch/cluster/conductor.h"
 #include "launch/cluster/mpi_group.h"
 #include "launch/commands/child.h"
+#include "launch/commands/dry_run.h"
 #include "launch/job/job_file.h"
 #include "launch/job/value.h"
 #include "launch/process/signals.h"
@@ -145,9 +146,19 @@ int run_job(const JobPlan& plan, ProcessGroup& group) {
   return 0;
 }
 
+// Under mpirun, rank 0 checks the job as its flags size it, and the other ranks do nothing.
+int check_job(const TrainOptions& options) {
+  if (detect_mpirun().value_or(MpiLaunch{}).rank != 0) return 0;
+  JobPlan plan = plan_job(options);
+  check_backup_workers(plan);
+  dry_run(std::move(plan));
+  return 0;
+}
+
 }  // namespace
 
 int train_command(const TrainOptions& options) {
+  if (options.dry_run) return check_job(options);
   std::signal(SIGPIPE, SIG_IGN);
   // /proc/self/exe stays this build even if the file is replaced while the job runs.
   Supervisor supervisor("/proc/self/exe", {program_invocation_name, kChildCommand});

@@ -20,6 +20,7 @@ struct TrainOptions {
   std::optional<std::string> secret_file;
   std::vector<std::string> settings;  // KEY=VALUE
   bool resume = false;
+  bool dry_run = false;
   std::string warm_start;
 };
 

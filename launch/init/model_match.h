@@ -1,0 +1,15 @@
+#pragma once
+
+#include "launch/init/input_plan.h"
+#include "worker/graph/graph.h"
+
+namespace shoal::init {
+
+// Finds columns for the inputs of the user's model, whose batch size must be free: by name, and
+// then by type and width. Warns of each guess, and updates the columns' uses to what they became.
+// The results have their `row_shape` with all dimensions known. Throws InputError, listing both
+// sides, for an input that the columns cannot fill.
+std::vector<InputPlan> match_inputs(const Graph& model, std::vector<ColumnProfile>& columns,
+                                    const Log& log);
+
+}  // namespace shoal::init

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "launch/init/input_plan.h"
+#include "launch/init/target.h"
+#include "worker/graph/graph.h"
+
+namespace shoal::init {
+
+// The output of the user's model that a loss should read. Warns if that is a guess. Throws
+// InputError if none will do.
+std::string choose_output(const Graph& model, const Log& log);
+
+// The target for `model`'s only output, whose width has a say in the loss. Throws InputError if no
+// loss joins the two.
+Target fit_target(const Graph& model, const std::vector<InputPlan>& inputs,
+                  const LabelTally& labels, TargetChoices choices, const Log& log);
+
+}  // namespace shoal::init
