@@ -262,6 +262,7 @@ def parquet_bytes(**columns):
         ("a.jsonl", b'{"x": 1}\n{"x": 2} {"x": 3}\n', ["line 2"]),
         ("a.jsonl", b'{"x": 1}\n{"x": 2, "x": 3}\n', ["line 2", "'x'", "twice"]),
         ("a.jsonl", b'{"x": 1}\n{"x": [2]}\n', ["line 2", "'x'", "list"]),
+        ("a.jsonl", b'{"x": 1}\n{"X": 2}\n', ["line 2", "'X' here"]),
         ("a.jsonl", b'{"x": 1}\n{"x": 1z}\n', ["line 2", "'1z'"]),
         ("a.jsonl", b'{"x": 1}\n{"x": NaN}\n', ["line 2", "missing"]),
         ("a.jsonl", b'{"x": {"a": 1}}\n', ["'x'", "objects"]),

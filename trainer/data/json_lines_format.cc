@@ -1,6 +1,8 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <deque>
+#include <functional>
 #include <map>
 #include <unordered_map>
 
@@ -145,7 +147,15 @@ class JsonColumn {
     }
   }
 
+  // The row has a key that differs from this column's in letter case or spaces.
+  void note_lookalike(std::string_view key) { lookalike_ = key; }
+
   void end_row() {
+    if (!has_value_ && !lookalike_.empty()) {
+      fail(fmt::format("the key is {} here, but {} in earlier rows", in_quotes(lookalike_),
+                       in_quotes(key())));
+    }
+    lookalike_.clear();
     if (entry_.is_list) {
       starts_.push_back(std::ssize(ends_));
     } else {
@@ -189,30 +199,60 @@ class JsonColumn {
   std::vector<size_t> ends_;
   std::vector<int64_t> starts_ = {0};
   bool has_value_ = false;
+  std::string lookalike_;
+};
+
+// Hands each member of a row to its column. The columns must outlive it.
+class MemberRouter {
+ public:
+  explicit MemberRouter(std::span<JsonColumn> columns) {
+    for (JsonColumn& column : columns) {
+      routes_.emplace(column.key(), &column);
+      by_loose_name_.emplace(loose_name(column.key()), &column);
+    }
+  }
+
+  void operator()(std::string_view key, ondemand::value& value) {
+    auto route = routes_.find(key);
+    if (route == routes_.end()) {
+      const auto alike = by_loose_name_.find(loose_name(key));
+      route = routes_
+                  .emplace(other_keys_.emplace_back(key),
+                           alike == by_loose_name_.end() ? nullptr : alike->second)
+                  .first;
+    }
+    if (route->second == nullptr) return;
+    route->second->key() == key ? route->second->add(value) : route->second->note_lookalike(key);
+  }
+
+ private:
+  std::unordered_map<std::string_view, JsonColumn*> routes_;  // Null for a key that is not read.
+  std::deque<std::string> other_keys_;
+  std::map<std::string, JsonColumn*> by_loose_name_;
 };
 
 class JsonLinesFormat final : public LineFormat {
  public:
   Columns decode(const Layout& layout, std::span<const RowRef> rows, Spaces) const override {
     std::vector<JsonColumn> gathered(layout.columns.begin(), layout.columns.end());
-    std::unordered_map<std::string_view, JsonColumn*> by_key;
-    for (JsonColumn& column : gathered) by_key.emplace(column.key(), &column);
+    MemberRouter router(gathered);
     ObjectReader reader;
     for (int64_t row = 0; row < std::ssize(rows); ++row) {
       try {
-        reader.read(line_of(rows[row]), [&](std::string_view key, ondemand::value& value) {
-          if (const auto found = by_key.find(key); found != by_key.end()) found->second->add(value);
-        });
+        reader.read(line_of(rows[row]), std::ref(router));
+        for (JsonColumn& column : gathered) column.end_row();
       } catch (const simdjson::simdjson_error& error) {
         throw RowError(row, fmt::format("it is not valid JSON ({})", error.what()));
       } catch (const InputError& error) {
         throw RowError(row, error.what());
       }
-      for (JsonColumn& column : gathered) column.end_row();
     }
-    // Two spellings in a job may stand for one key.
+    // Two spellings in a job may stand for one key, whose values go to the first.
     std::map<std::string_view, Column> finished;
-    for (const auto& [key, column] : by_key) finished.emplace(key, std::move(*column).finish());
+    for (JsonColumn& column : gathered) {
+      const std::string_view key = column.key();
+      finished.emplace(key, std::move(column).finish());
+    }
     Columns columns;
     for (const Layout::Entry& entry : layout.columns) {
       columns.emplace(entry.name, finished.at(entry.key));
