@@ -158,7 +158,7 @@ CheckedJob::CheckedJob(const Job& job, const Start& start, const RunFiles& scrat
                         : with_known_dimensions(request, scratch.folder / "data-index.shapes"),
             job) {
   request.labels = model.objective.labels;
-  if (job.warm_start && !start.goes_on) warm_start.emplace(*job.warm_start, file, model);
+  if (job.warm_start && !start.goes_on) warm_start.emplace(job, file, model);
   const IfChanged if_changed = start.goes_on ? IfChanged::kRefuse : IfChanged::kRebuild;
   prepare_dataset(request, scratch.data_cache(), keeps_index ? IfChanged::kKeep : if_changed, log);
   report(job, file, model, Dataset::open(scratch.data_cache()), log);

@@ -46,7 +46,8 @@ void require_fit(const WarmSource& source, const WarmSource::Weights& weights,
 }
 
 // An input keeps what was fitted for it if the job still makes it in the same way.
-Recipe keep_fitted(const Recipe& fresh, const WarmSource& source, const Log& log) {
+Recipe keep_fitted(const Recipe& fresh, const FeatureSpecs& typed, const WarmSource& source,
+                   const Log& log) {
   if (!source.recipe) return fresh;
   const auto text = [](const Feature& feature) { return Recipe({feature}, {}, {}).to_json(); };
   std::vector<Feature> features = fresh.features();
@@ -58,6 +59,11 @@ Recipe keep_fitted(const Recipe& fresh, const WarmSource& source, const Log& log
       Feature refitted = old;
       refitted.input = feature.input;
       refitted.spec = feature.spec;
+      // New libsvm files need not hold the index 0 that the old ones did.
+      const auto entry = typed.find(feature.input.name);
+      const bool is_guess = entry == typed.end() || !entry->second.first_index;
+      if (is_guess && feature.spec.first_index != 0)
+        refitted.spec.first_index = old.spec.first_index;
       if (text(refitted) != text(old)) {
         log.warn("input '{}' is made differently than in {}, so its weights may not suit it",
                  feature.input.name, source.name);
@@ -79,8 +85,10 @@ Recipe keep_fitted(const Recipe& fresh, const WarmSource& source, const Log& log
 
 }  // namespace
 
-WarmStart::WarmStart(const Path& source, const Graph& file, const TrainingModel& model)
-    : model_(model), source_(WarmSource::open(source)) {
+WarmStart::WarmStart(const Job& job, const Graph& file, const TrainingModel& model)
+    : typed_inputs_(job.data.inputs),
+      model_(model),
+      source_(WarmSource::open(job.warm_start.value())) {
   std::vector<std::string> offered;
   offered.reserve(source_.tensors.size());
   for (const auto& [name, weights] : source_.tensors) offered.push_back(name);
@@ -199,7 +207,7 @@ void WarmStart::report(const Log& log) const {
 void WarmStart::write(const RunFiles& run, const Dataset& dataset, const Log& log) const {
   report(log);
   Graph kept;
-  store_recipe(kept, keep_fitted(dataset.recipe(), source_, log));
+  store_recipe(kept, keep_fitted(dataset.recipe(), typed_inputs_, source_, log));
   try {
     for (const ParameterPlan* plan : loaded_) {
       if (plan->role != TensorRole::kFrozen) continue;

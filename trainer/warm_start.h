@@ -13,8 +13,9 @@ namespace shoal {
 // IoError.
 class WarmStart {
  public:
-  // Matches tensors by name, and reads no weights yet. `model` must outlive it.
-  WarmStart(const Path& source, const Graph& file, const TrainingModel& model);
+  // Matches tensors by name, and reads no weights yet. The job must have a warm start. It and
+  // `model` must outlive this.
+  WarmStart(const Job& job, const Graph& file, const TrainingModel& model);
 
   // Also logs what was loaded, what starts fresh and what was not used.
   void write(const RunFiles& run, const Dataset& dataset, const Log& log) const;
@@ -29,6 +30,7 @@ class WarmStart {
   void supply(int id, const ps::Placement& placement, const ps::ShardVisitor& write) const;
   void write_checkpoint(const RunFiles& run, const Dataset& dataset) const;
 
+  const FeatureSpecs& typed_inputs_;
   const TrainingModel& model_;
   WarmSource source_;
   std::vector<const ParameterPlan*> loaded_;

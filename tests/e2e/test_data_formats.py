@@ -305,6 +305,10 @@ def test_libsvm_counts_all_files_from_the_same_index(shoal, first_index):
     run = shoal.train(job_of(model, train="part*", label="label", positive="1", inputs=inputs))
     assert_close(shoal.features(run, "part0")["x"], ((x - x.mean(0)) / x.std(0))[:50], 1e-6)
 
+    later = job_of(model, train="part0", label="label", positive="1", inputs=inputs)
+    warm = shoal.train(later, "--warm-start", run, run="warm")
+    assert_same_tensors(shoal.features(warm, "part0"), shoal.features(run, "part0"))
+
     outside = 5 if first_index == 0 else 0
     for line, cause in (
         (f"{outside}:1", f"index {outside}"),
