@@ -150,7 +150,7 @@ def test_the_archive_trains_and_serves(unpacked, folder):
 
 
 def test_the_archive_has_its_own_mpi(unpacked, folder):
-    shoal = Shoal(folder, unpacked / "bin" / "shoal", [*bare(folder), f"HOME={folder}"])
+    shoal = Shoal(folder, unpacked / "bin" / "shoal", bare(folder))
     summed = shoal("train", "job.toml", "--set=train.sync=allreduce", "--output=summed")
     assert "PMIx" not in summed.stderr
     # As a host's mpirun would, this one names its own folders.
