@@ -7,6 +7,8 @@ constexpr int64_t kFloatBytes = sizeof(float);
 // Resident sizes in jobs whose model and data are tiny.
 constexpr int64_t kServerProgramBytes = int64_t{44} << 20;
 constexpr int64_t kWorkerProgramBytes = int64_t{72} << 20;
+// The weights, their gradient and a copy for evaluation, and by measurement three more at the peak.
+constexpr int64_t kDenseCopiesInAWorker = 6;
 constexpr int64_t kKeyIndexBytes = 27;
 constexpr int64_t kShuffleWindowBytes = int64_t{32} << 20;
 constexpr int64_t kSlicesInFlight = 4;
@@ -55,8 +57,8 @@ ProcessMemory worker_memory(const JobFootprint& footprint) {
   int64_t dense = footprint.frozen_bytes;
   for (const auto& parameter : footprint.parameters) {
     if (parameter.config.is_table()) continue;
-    // The weights, their gradient, and either a copy for evaluation or the optimizer's state.
-    const int64_t copies = 2 + (parameter.is_on_servers ? 1 : optimizer_slots(parameter.config));
+    const int64_t copies =
+        kDenseCopiesInAWorker + (parameter.is_on_servers ? 0 : optimizer_slots(parameter.config));
     dense += parameter.weights() * kFloatBytes * copies;
   }
   return {{{"weights and gradients", dense},

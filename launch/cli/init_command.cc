@@ -51,6 +51,8 @@ void add_init_command(CommandLine& line) {
             "Of the new model; by default deepfm");
   add_value(command, "--model", options.model.path, "FILE",
             "An ONNX, TensorFlow or Paddle model to train, in place of a new one");
+  add_value(command, "--model-output", options.model_output, "NAME",
+            "The output of that model which the loss reads");
   add_value(command, "--signature", options.model.signature, "NAME",
             "Of a SavedModel, in place of its default");
   add_repeated(command, "--input-shape", options.model.input_shapes, "NAME=SIZE,SIZE",

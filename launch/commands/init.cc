@@ -12,6 +12,7 @@
 #include "trainer/run_files.h"
 #include "worker/export/onnx.h"
 #include "worker/features/text.h"
+#include "worker/graph/dynamic_table.h"
 #include "worker/graph/passes.h"
 #include "worker/lower/lower.h"
 
@@ -77,7 +78,8 @@ init::DataSource source_of(const InitOptions& options) {
   for (const auto name : std::views::split(options.names, ',')) {
     names.emplace_back(trimmed({name.begin(), name.end()}));
   }
-  return {{options.data}, expand_ranges(names), options.label, options.max_bad_rows};
+  return {
+      {options.data}, expand_ranges(names), options.label, options.ignored, options.max_bad_rows};
 }
 
 // A libsvm file is only as wide as its largest index.
@@ -91,8 +93,8 @@ void widen_for_eval(std::vector<init::ColumnProfile>& columns, const init::Sampl
 }
 
 void require_eval_columns(const init::JobDraft& draft, const init::Sample& eval, const Path& path) {
-  std::vector<std::string> present;
-  present.reserve(eval.columns.size());
+  std::vector<std::string> present = eval.labels.columns;
+  present.reserve(present.size() + eval.columns.size());
   for (const init::SampledColumn& column : eval.columns) present.push_back(column.name);
   for (const init::InputPlan& input : draft.inputs) {
     for (const std::string& name : input.spec.columns) {
@@ -101,10 +103,18 @@ void require_eval_columns(const init::JobDraft& draft, const init::Sample& eval,
   }
 }
 
-Graph read_own_model(const ModelFlags& flags, init::JobDraft& draft, const Log& log) {
-  const ImportOptions options = import_options(flags);
-  Graph model = load_model(flags.path, options);
-  const std::string output = init::choose_output(model, log);
+Graph read_own_model(const InitOptions& flags, init::JobDraft& draft, const Log& log) {
+  draft.output = flags.model_output;
+  ImportOptions options = import_options(flags.model);
+  if (!draft.output.empty()) options.fetch = {draft.output};
+  Graph model = load_model(flags.model.path, options);
+  if (!dynamic_table_keys(model).empty()) {
+    throw InputError(
+        "{} is already trained, with hashed ids. Pass the model that it was trained from, and give "
+        "this one to shoal train --warm-start",
+        model.source);
+  }
+  const std::string output = draft.output.empty() ? init::choose_output(model, log) : draft.output;
   if (model.outputs.size() > 1) draft.output = output;
   draft.signature = options.signature;
   draft.input_shapes = options.input_shapes;
@@ -121,6 +131,17 @@ void count_unlabelled_rows(const init::LabelTally& labels, init::JobDraft& draft
            labels.first_gap, labels.rows_with_gaps == 1 ? "it" : "them");
 }
 
+std::vector<init::InputPlan> matched_inputs(Graph model, const init::LabelTally& labels,
+                                            std::vector<init::ColumnProfile>& columns,
+                                            const Log& log) {
+  const std::optional<init::InputPlan> label = init::find_label_input(model, labels);
+  if (label)
+    std::erase_if(model.inputs, [&](const ValueInfo& it) { return it.name == label->name; });
+  std::vector<init::InputPlan> inputs = init::match_inputs(model, columns, log);
+  if (label) inputs.push_back(*label);
+  return inputs;
+}
+
 struct RowCounts {
   int64_t labelled;
   int64_t sampled;
@@ -134,19 +155,21 @@ RowCounts look_at_data(const InitOptions& options, const std::optional<Graph>& o
   if (source.names.empty()) source.names = sample.assumed_names;
   draft.names = source.names;
   draft.label = labels.columns.size() == 1 ? labels.columns[0] : options.label;
-  draft.columns = init::profile_columns(
-      sample, {options.ignored, options.ids, options.numbers, options.max_bad_rows}, log);
+  draft.columns =
+      init::profile_columns(sample, {options.ids, options.numbers, options.max_bad_rows}, log);
   count_unlabelled_rows(labels, draft, log);
   std::optional<init::Sample> eval;
   if (options.eval) {
     source.patterns = {*options.eval};
+    source.may_lack_ignored = true;
     eval = init::sample_data(source, log);
     widen_for_eval(draft.columns, *eval);
     count_unlabelled_rows(eval->labels, draft, log);
   }
   const init::TargetChoices choices{options.positive, options.loss};
   if (own_model) {
-    draft.inputs = init::match_inputs(*own_model, draft.columns, log);
+    draft.inputs = init::inputs_as_made(*own_model, draft.columns, sample.rows);
+    if (draft.inputs.empty()) draft.inputs = matched_inputs(*own_model, labels, draft.columns, log);
     draft.target = init::fit_target(*own_model, draft.inputs, labels, choices, log);
   } else {
     draft.target = init::choose_target(labels, choices, log);
@@ -203,9 +226,10 @@ void init_command(const InitOptions& options) {
   require_room(paths.job, options);
   std::optional<Graph> model;
   if (draft.architecture) {
+    if (!options.model_output.empty()) throw InputError("--model-output needs --model FILE");
     require_room(paths.model, options);
   } else {
-    model = read_own_model(options.model, draft, log);
+    model = read_own_model(options, draft, log);
   }
 
   const RowCounts rows = look_at_data(options, model, draft, log);

@@ -18,7 +18,8 @@ struct InitOptions {
   std::vector<std::string> ignored;
   std::vector<std::string> ids;
   std::vector<std::string> numbers;
-  ModelFlags model;  // Its path may be empty, or the name of an architecture.
+  ModelFlags model;          // Its path may be empty, or the name of an architecture.
+  std::string model_output;  // Empty: the likeliest.
   std::string architecture;
   int64_t max_bad_rows = 0;
   int64_t seed = 0;

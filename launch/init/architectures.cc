@@ -120,24 +120,21 @@ class ModelMaker {
 
   Fields embeddings() { return look_up("embedding", embedding_width_, kEmbeddingDeviation); }
 
-  // Hashed ids share the dynamic table NAME.ids.table, and buckets the static NAME.buckets.table.
+  // Each input has a table NAME.INPUT.table: a static one for buckets, and otherwise a dynamic one.
   Fields look_up(const std::string& name, int64_t width, double deviation) {
-    std::string id_table;
     std::vector<Matrix> parts;  // Here a width counts fields.
     for (const InputPlan& input : inputs_) {
       if (input.role == Role::kNumbers || input.role == Role::kListWeights) continue;
       const int64_t count = input.row_shape[0];
+      const std::string table_name = fmt::format("{}.{}.table", name, input.name);
       if (input.role == Role::kBuckets) {
         const int64_t buckets = input.spec.buckets.value_or(0);
-        const std::string table =
-            net_.weight(name + ".buckets.table", {count * buckets, width}, deviation);
+        const std::string table = net_.weight(table_name, {count * buckets, width}, deviation);
         parts.push_back({net_.op("Gather", {table, bucket_rows(input, buckets)}), count});
         continue;
       }
-      if (id_table.empty()) {
-        id_table = net_.weight(name + ".ids.table", {kPlaceholderRows, width}, deviation);
-      }
-      const std::string rows = net_.op("Gather", {id_table, input.name});
+      const std::string table = net_.weight(table_name, {kPlaceholderRows, width}, deviation);
+      const std::string rows = net_.op("Gather", {table, input.name});
       parts.push_back(input.role == Role::kIds ? Matrix{rows, count}
                                                : Matrix{pooled(rows, input), 1});
     }

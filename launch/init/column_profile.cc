@@ -25,7 +25,7 @@ constexpr int64_t kSmallestImage = 64;
 constexpr int64_t kLongestIdList = 100;
 constexpr int64_t kWidestDenseVector = 2048;
 
-enum class Choice { kNone, kIgnored, kId, kNumber };
+enum class Choice { kNone, kId, kNumber };
 
 bool names_an_id(std::string_view name) {
   constexpr auto kIdWords = std::to_array<std::string_view>(
@@ -121,7 +121,7 @@ class ColumnJudge {
                        in_quotes(spelling_.first_word));
     }
     if (profile_.distinct == 1) {
-      if (profile_.numbers.gaps > 0) return as_id("one value, or none");
+      if (profile_.numbers.gaps > 0) return as_id("a mark");
       return leave_out(fmt::format("always {}", in_quotes(*spelling_.distinct.begin())));
     }
     if (!profile_.is_numeric) return decide_on_text(log);
@@ -156,7 +156,7 @@ class ColumnJudge {
   void decide_on_text(const Log& log) {
     if (has_stray_words() || is_number_with_commas(spelling_.first_word)) {
       log.warn(
-          "column {} looks like numbers, but {} is not one, so it is taken for ids; with "
+          "column {} looks like numbers, but {} is not one, so it is read as text; with "
           "--max-bad-rows, such rows are skipped instead",
           in_quotes(column_.name), in_quotes(spelling_.first_word));
     }
@@ -227,7 +227,8 @@ class ColumnJudge {
   void as_id(std::string_view sign) {
     profile_.use = ColumnUse::kId;
     profile_.reason =
-        fmt::format("{}; {} values{}", sign, profile_.distinct, missing(profile_.numbers.gaps));
+        fmt::format("{}; {} {}{}", sign, profile_.distinct,
+                    profile_.distinct == 1 ? "value" : "values", missing(profile_.numbers.gaps));
   }
 
   void leave_out(std::string reason) { profile_.reason = std::move(reason); }
@@ -299,7 +300,7 @@ std::vector<Choice> choices_by_column(const Sample& sample, const ColumnChoices&
       slot = choice;
     }
   };
-  choose("--ignore", choices.ignored, Choice::kIgnored);
+
   choose("--id", choices.ids, Choice::kId);
   choose("--number", choices.numbers, Choice::kNumber);
   return chosen;
@@ -320,11 +321,10 @@ std::vector<ColumnProfile> profile_columns(const Sample& sample, const ColumnCho
   for (size_t i = 0; i < chosen.size(); ++i) {
     const SampledColumn& column = sample.columns[i];
     ColumnProfile& profile = profiles[i] = {.name = column.name, .row_shape = column.row_shape};
-    profile.is_ignored = chosen[i] == Choice::kIgnored || has_range(column.name);
+    profile.is_ignored = column.is_ignored || has_range(column.name);
     if (profile.is_ignored) {
-      profile.reason = chosen[i] == Choice::kIgnored
-                           ? "as --ignore says"
-                           : "a job reads its name as a range, so rename it";
+      profile.reason =
+          column.is_ignored ? "as --ignore says" : "a job reads its name as a range, so rename it";
     } else if (column.width() == 1) {
       ColumnJudge(sample, column, choices.max_bad_rows, profile).decide(chosen[i], log);
     } else {

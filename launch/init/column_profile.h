@@ -33,7 +33,6 @@ struct ColumnProfile {
 
 // The user's word on some columns. Names may be ranges.
 struct ColumnChoices {
-  std::vector<std::string> ignored;
   std::vector<std::string> ids;
   std::vector<std::string> numbers;
   int64_t max_bad_rows = 0;  // So many words leave a column one of numbers.

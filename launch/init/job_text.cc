@@ -145,8 +145,10 @@ class JobWriter {
     }
     if (!draft_.names.empty()) texts("names", as_ranges(draft_.names));
     const Target& target = draft_.target;
-    comment("The label: " + target.reason + ".");
-    text("label", draft_.label);
+    if (target.task != Task::kOwnLoss) {
+      comment("The label: " + target.reason + ".");
+      text("label", draft_.label);
+    }
     if (target.positive) text("positive", *target.positive);
     if (!target.classes.empty()) texts("classes", target.classes);
     if (draft_.unlabelled_rows > 0) {
@@ -191,7 +193,11 @@ class JobWriter {
     key("epochs", training.epochs);
     if (!training.stops_early) return;
     key("eval_every", training.eval_every);
-    key("early_stopping", "{ patience = 5 }");
+    // Other losses have no scale by which to call a gain small.
+    const bool has_classes =
+        draft_.target.task == Task::kBinary || draft_.target.task == Task::kClasses;
+    key("early_stopping",
+        has_classes ? "{ patience = 5, min_delta = 0.0001 }" : "{ patience = 5 }");
   }
 
   const JobDraft& draft_;

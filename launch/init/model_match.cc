@@ -210,13 +210,12 @@ class Matcher {
       inputs.push_back(fmt::format("'{}' {} {}", input.name, input.dtype, describe_shape(input)));
     }
     throw InputError(
-        "{}: no columns fill input '{}', which takes {} {} a row; the data has {} left for it. The "
+        "{}: no columns fill input '{}', which takes {} ({} a row); the data has {} left. The "
         "inputs are {}, and the columns {}. Name columns like the inputs, or write [data.inputs] "
         "by hand",
-        model_.source, slot.input.name,
-        slot.has_any_width() ? "any number of" : fmt::to_string(slot.width()),
-        slot.takes_ids ? "ids" : "numbers", total_width(share), fmt::join(inputs, ", "),
-        some_of(names_of(all_), 20));
+        model_.source, slot.input.name, slot.takes_ids ? "ids" : "numbers",
+        slot.has_any_width() ? "any number" : fmt::to_string(slot.width()), total_width(share),
+        fmt::join(inputs, ", "), some_of(names_of(all_), 20));
   }
 
   const Graph& model_;
@@ -251,6 +250,24 @@ void note_use(ColumnProfile& column, const Slot& slot) {
 }
 
 }  // namespace
+
+std::vector<InputPlan> inputs_as_made(const Graph& model, const std::vector<ColumnProfile>& columns,
+                                      int64_t rows) {
+  const auto is_used = [](const ColumnProfile& it) { return it.use != ColumnUse::kLeftOut; };
+  if (model.producer != "shoal" || std::ranges::none_of(columns, is_used)) return {};
+  std::vector<InputPlan> plans = plan_inputs(columns, rows);
+  const auto is_same = [](const InputPlan& plan, const ModelInput& input) {
+    return plan.name == input.name && plan.row_shape == input.shape;
+  };
+  if (!std::ranges::equal(plans, model_inputs(model), is_same)) return {};
+  for (InputPlan& plan : plans) {
+    for (const Initializer& table : model.initializers) {
+      if (plan.role != Role::kBuckets || !table.name.ends_with(plan.name + ".table")) continue;
+      plan.spec.buckets = table.data->row_count() / plan.row_shape[0];
+    }
+  }
+  return plans;
+}
 
 std::vector<InputPlan> match_inputs(const Graph& model, std::vector<ColumnProfile>& columns,
                                     const Log& log) {

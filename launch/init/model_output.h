@@ -10,6 +10,12 @@ namespace shoal::init {
 // InputError if none will do.
 std::string choose_output(const Graph& model, const Log& log);
 
+// Whether the model's only output is itself a loss.
+bool computes_its_loss(const Graph& model);
+
+// The input that such a model takes its labels from, if it has one.
+std::optional<InputPlan> find_label_input(const Graph& model, const LabelTally& labels);
+
 // The target for `model`'s only output, whose width has a say in the loss. Throws InputError if no
 // loss joins the two.
 Target fit_target(const Graph& model, const std::vector<InputPlan>& inputs,

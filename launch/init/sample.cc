@@ -151,13 +151,18 @@ class Sampler {
 
   Sample finish() {
     if (sample_.rows == 0) throw InputError("{} has no rows", source_.patterns[0].string());
+    std::ranges::move(ignored_, std::back_inserter(sample_.columns));
     return std::move(sample_);
   }
 
  private:
   void drop_bad_rows(FileRows& file) {
+    data::Layout layout = file.layout;
+    std::erase_if(layout.columns, [&](const auto& column) {
+      return std::ranges::count(ignored_, column.name, &SampledColumn::name) > 0;
+    });
     const auto decode = [&](std::span<const data::RowRef> rows) {
-      data::format_of(file.layout).decode(file.layout, rows, data::Spaces::kTrim);
+      data::format_of(layout).decode(layout, rows, data::Spaces::kTrim);
     };
     for (const data::BadRow& bad : data::find_bad_rows(file.rows, decode)) {
       bad_rows_.add(file.path, bad);
@@ -179,6 +184,17 @@ class Sampler {
     for (const size_t place : places_of(expand_ranges({source_.label}), "--label", rows)) {
       sample_.labels.columns.push_back(present[place]);
       std::erase(other_names_, present[place]);
+    }
+    const std::vector<std::string> unlabelled = other_names_;
+    for (const std::string& name : expand_ranges(source_.ignored)) {
+      const data::ColumnRequest::Wanted wanted{name, "--ignore"};
+      const auto is_it = [&](const std::string& it) { return wanted.accepts(it); };
+      if (source_.may_lack_ignored && std::ranges::none_of(present, is_it)) continue;
+      std::erase(other_names_, present[data::ColumnRequest::find(wanted, present, rows.path)]);
+    }
+    for (const std::string& name : unlabelled) {
+      if (std::ranges::count(other_names_, name) == 0)
+        ignored_.push_back({.name = name, .is_ignored = true});
     }
     const FileRows first{rows.path, rows.layout, {rows.rows[0]}};
     const std::vector<Column> columns = first.decode(places_of(other_names_, "a model", rows));
@@ -230,7 +246,8 @@ class Sampler {
   const Log& log_;
   data::BadRowAllowance bad_rows_;
   Sample sample_;
-  std::vector<std::string> other_names_;
+  std::vector<std::string> other_names_;  // Of the columns that are read, beside the label.
+  std::vector<SampledColumn> ignored_;
   int64_t capacity_ = 0;
 };
 

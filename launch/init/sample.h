@@ -13,10 +13,12 @@ namespace shoal::init {
 
 // The files to look at, and how to read them.
 struct DataSource {
-  std::vector<Path> patterns;      // Files, globs or folders.
-  std::vector<std::string> names;  // As data.names, with the ranges expanded.
-  std::string label;               // As data.label.
-  int64_t max_bad_rows = 0;        // That cannot be split into columns, to pass over.
+  std::vector<Path> patterns;        // Files, globs or folders.
+  std::vector<std::string> names;    // As data.names, with the ranges expanded.
+  std::string label;                 // As data.label.
+  std::vector<std::string> ignored;  // Columns that are listed, but not read. May be ranges.
+  int64_t max_bad_rows = 0;          // That cannot be split into columns, to pass over.
+  bool may_lack_ignored = false;
 };
 
 struct SampledColumn {
@@ -27,6 +29,7 @@ struct SampledColumn {
   Shape row_shape;  // Empty for one value a row.
   bool is_text = false;
   bool is_list = false;
+  bool is_ignored = false;
   std::vector<std::string> cells;  // Of one value a row: that of each sampled row.
   NumberSummary numbers;           // Of an array of numbers.
 
@@ -54,7 +57,8 @@ struct Sample {
   bool is_libsvm = false;
   // Of files with no header: the names that their columns were given.
   std::vector<std::string> assumed_names;
-  std::vector<SampledColumn> columns;  // In the first file's order, without the label.
+  std::vector<SampledColumn>
+      columns;  // In the first file's order, but ignored ones last. No label.
   LabelTally labels;
 };
 

@@ -194,6 +194,7 @@ Target choose_target(const LabelTally& labels, const TargetChoices& choices, con
 
 void admit_eval_labels(Target& target, const LabelTally& train, const LabelTally& eval,
                        bool may_grow) {
+  if (target.task == Task::kOwnLoss) return;
   if (target.task == Task::kRegression) return require_numbers(eval);
   const std::vector<LabelValue> known = values_of(train);
   std::vector<LabelValue> unknown = values_of(eval);

@@ -7,7 +7,7 @@
 
 namespace shoal::init {
 
-enum class Task { kBinary, kClasses, kRegression };
+enum class Task { kBinary, kClasses, kRegression, kOwnLoss };
 
 // What the model is to predict.
 struct Target {

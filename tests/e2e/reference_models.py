@@ -21,7 +21,7 @@ def fields(weights, inputs, name):
         found += [weights[f"{name}.ids.table"][ids] for ids in inputs["ids"].T]
     if "tags_items" in inputs:
         counts = np.count_nonzero(inputs["tags_items"], axis=1, keepdims=True)
-        total = weights[f"{name}.ids.table"][inputs["tags_items"]].sum(axis=1)
+        total = weights[f"{name}.tags_items.table"][inputs["tags_items"]].sum(axis=1)
         found.append(total / np.sqrt(np.maximum(counts, 1)))
     return found
 

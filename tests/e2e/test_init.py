@@ -98,7 +98,7 @@ def test_models_compute_what_their_papers_say(shoal, architecture, kept, classes
     weights = {}
     for tensor in model.graph.initializer:
         value = weights[tensor.name] = generator.normal(0, 0.2, tensor.dims).astype(np.float32)
-        if tensor.name.endswith("ids.table"):
+        if tensor.name.endswith("items.table"):
             value[0] = 0
         tensor.CopyFrom(onnx.numpy_helper.from_array(value, tensor.name))
     onnx.save(model, path)
@@ -177,7 +177,9 @@ def test_columns_are_told_apart(shoal):
     assert kinds == {name: kind for name, (kind, _) in expected.items()} | {"y": "label"}
     assert job["data"]["inputs"]["genres_items"]["split"] == "|"
     assert "# Left out: 'country' (always 'NO')." in (shoal.folder / "job.toml").read_text()
-    assert "900 train, 100 eval" in check(shoal)
+    result = shoal("train", "job.toml", "--dry-run")
+    assert "900 train, 100 eval" in result.stdout
+    assert not lines_starting("warning:", result)
 
     _, kinds = init(shoal, "--ignore", "City", "--id", "age", "--number", "weekday")
     assert (kinds["city"], kinds["age"], kinds["weekday"]) == ("left out", "id", "number")
@@ -201,6 +203,13 @@ def test_bad_rows_stop_it_unless_they_are_allowed(shoal):
     _, kinds = init(shoal, "--max-bad-rows", 2)
     assert kinds["x"] == "number"
     assert "2 bad" in check(shoal)
+
+
+def test_an_ignored_column_is_not_read(shoal):
+    amounts = [f"{value:,}" for value in range(1000, 1060)]
+    _, kinds = init(shoal, "--ignore", "sum", x=np.arange(60) / 7, sum=amounts, y=[0, 1] * 30)
+    assert kinds["sum"] == "left out"
+    check(shoal)
 
 
 def test_a_spreadsheets_file_gives_the_clean_files_job(shoal):
@@ -277,7 +286,11 @@ def test_classes_are_learned_and_the_eval_file_may_add_one(shoal):
         ({"x": [1, 2], "z": [3, 4], "y": ["a", "b"]}, ["--eval", "eval.csv"], ["no column 'z'"]),
         ({"x": [1, 2], "y": [0, 1]}, ["--architecture", "tree"], ["logistic, deepfm"]),
         ({"x": [1, 2], "y": [0, 1]}, ["--model", "absent.onnx"], ["absent.onnx"]),
-        ({"x": [1, 2], "y": [0, 1]}, ["--model", EXPORTS / "linear.onnx"], ["input 'x'", "2 num"]),
+        (
+            {"x": [1, 2], "y": [0, 1]},
+            ["--model", EXPORTS / "linear.onnx"],
+            ["input 'x'", "(2 a row)"],
+        ),
     ],
 )
 def test_what_cannot_work_is_refused_and_leaves_nothing(shoal, columns, flags, mentions):
@@ -406,6 +419,22 @@ def test_arrays_go_to_the_inputs_of_their_names(shoal, name):
     written = tomllib.loads((folder / "job.toml").read_text())["train"]["loss"]
     assert job["train"]["loss"] == ("cross_entropy" if written == "graph" else written)
     check(shoal)
+
+
+def test_a_model_that_computes_its_loss_gets_the_label_as_an_input(shoal):
+    folder = MODELS / "graph_loss"
+    flags = ("--model", folder / "model.onnx", "--model-output", "loss")
+    job, _ = init(shoal, *flags, data=folder / "data.npz", label="label")
+    assert job["train"]["loss"] == "graph"
+    assert job["data"]["inputs"]["label"] == {"columns": ["label"]}
+    check(shoal)
+
+
+def test_a_model_from_an_earlier_call_gets_the_same_inputs(shoal):
+    first, _ = init(shoal, label="clicked", **click_columns(2200))
+    second, _ = init(shoal, "--model", "model.onnx", label="clicked", **click_columns(4400))
+    assert "buckets" in first["data"]["inputs"]
+    assert second["data"] == first["data"]
 
 
 @needs_samples
