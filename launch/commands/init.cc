@@ -1,5 +1,7 @@
 #include "launch/commands/init.h"
 
+#include <fnmatch.h>
+
 #include <cstdio>
 #include <ranges>
 
@@ -71,6 +73,23 @@ void require_room(const Path& file, const InitOptions& options) {
   }
   throw InputError("{} already exists: pass --force to replace it, or choose a folder with -o",
                    file.string());
+}
+
+void require_usable_folder(const InitPaths& paths, const InitOptions& options) {
+  const std::string job = paths.folder / paths.job.filename();
+  for (const Path& data : {options.data, options.eval.value_or(options.data)}) {
+    const Path real = std::filesystem::weakly_canonical(std::filesystem::absolute(data));
+    if (job.starts_with((real / "").string()) ||
+        ::fnmatch(real.c_str(), job.c_str(), FNM_PATHNAME) == 0) {
+      throw InputError("{} would count as data in {}: choose another folder with -o",
+                       paths.job.string(), data.string());
+    }
+  }
+  for (Path folder = paths.folder; !std::filesystem::is_directory(folder);
+       folder = folder.parent_path()) {
+    if (!std::filesystem::exists(folder)) continue;
+    throw InputError("{} is not a folder: choose another place with -o", folder.string());
+  }
 }
 
 init::DataSource source_of(const InitOptions& options) {
@@ -224,6 +243,7 @@ void init_command(const InitOptions& options) {
   if (options.eval) draft.eval = paths.from_job(*options.eval);
   draft.model = draft.architecture ? paths.model.filename() : paths.from_job(options.model.path);
   require_room(paths.job, options);
+  require_usable_folder(paths, options);
   std::optional<Graph> model;
   if (draft.architecture) {
     if (!options.model_output.empty()) throw InputError("--model-output needs --model FILE");

@@ -48,6 +48,12 @@ std::string choose_output(const Graph& model, const Log& log) {
         "--model-output chooses another",
         some_of(model.output_names()), best->name);
   }
+  if (is_called(*best, "prob")) {
+    log.warn(
+        "output '{}' sounds like probabilities, but losses for classes take logits; --model-output "
+        "chooses another",
+        best->name);
+  }
   return best->name;
 }
 

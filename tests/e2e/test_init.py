@@ -309,6 +309,16 @@ def test_nothing_is_replaced_without_force(shoal, existing):
     assert contents(shoal.folder) == before
 
 
+@pytest.mark.parametrize(
+    ("data", "output", "cause"),
+    [(".", "jobs", "as data"), ("*", ".", "as data"), ("data.csv", "taken/x", "not a folder")],
+)
+def test_a_place_that_cannot_hold_the_job_is_refused(shoal, data, output, cause):
+    write_csv(shoal.folder / "data.csv", **click_columns(100))
+    (shoal.folder / "taken").touch()
+    assert_error(shoal.attempt("init", data, "--label", "clicked", "-o", output), cause)
+
+
 def test_any_names_survive_and_the_project_can_move(shoal):
     names = ['a "b"', "c\\d", "e\nf = 1", "#g", "h{x}", "i]", "größe\x7f", "numbers"]
     folder = shoal.folder / "old" / "it's [data]"
