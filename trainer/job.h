@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <optional>
 #include <string>
@@ -27,6 +28,9 @@ struct ModelConfig {
 };
 
 enum class Loss { kBinaryCrossEntropy, kCrossEntropy, kMse, kMae, kHuber, kGraph };
+// As a job file spells them, in that order.
+inline constexpr std::array<std::string_view, 6> kLossNames = {
+    "binary_cross_entropy", "cross_entropy", "mse", "mae", "huber", "graph"};
 
 // One term of what training minimizes.
 struct LossConfig {

@@ -1,5 +1,6 @@
 #include "ps/checkpoint/fallback.h"
 #include "ps/checkpoint/folder.h"
+#include "trainer/best_checkpoint.h"
 #include "trainer/checked_job.h"
 #include "trainer/lite_source.h"
 #include "trainer/setup.h"
@@ -24,7 +25,10 @@ bool prepare_run(const Job& job, bool resume, const Log& log) {
   const RunFiles run{job.output.dir};
   check_run_folder(job, resume);
   remove_leftovers(run);
-  const bool has_checkpoint = ps::latest_whole_checkpoint(run.checkpoints(), log).has_value();
+  const std::optional<Path> latest = ps::latest_whole_checkpoint(run.checkpoints(), log);
+  const std::optional<Path> best = best_checkpoint(run);
+  if (best && best != latest) ps::set_aside_if_damaged(*best, log);
+  const bool has_checkpoint = latest.has_value();
   const bool goes_on = has_checkpoint || (resume && warm_checkpoint(run));
   if (!goes_on) forget_warm_start(run);
 

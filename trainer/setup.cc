@@ -81,9 +81,11 @@ StartingPoint find_starting_point(const Job& job, const TrainingModel& model,
   }
   const std::optional<EarlyStopping>& rule = job.train.early_stopping;
   BestSoFar& best = start.progress.best;
-  const bool goes_on_judging = rule && rule->metric == best.metric &&
-                               best.metrics.contains(best.metric) &&
+  const bool goes_on_judging = rule && best.measure == BestSoFar::measure_of(job.train) &&
+                               best.metrics.contains(rule->metric) &&
                                ps::checkpoint_at(run.checkpoints(), best.step);
+  // The checkpoint would go on naming that best, so it is written again even if no step is left.
+  if (!goes_on_judging && best.step > 0) --start.saved_step;
   if (!goes_on_judging) best = {};
   for (size_t i = 0; i < model.configs.size(); ++i) {
     const int saved = checkpoint.find(model.configs[i].name);

@@ -1,3 +1,4 @@
+#include "common/wording.h"
 #include "ps/checkpoint/folder.h"
 #include "trainer/loop/allreduce_loop.h"
 #include "trainer/loop/evaluator.h"
@@ -54,11 +55,12 @@ class Worker {
 
  private:
   ps::TermEnd run_steps() {
+    const int64_t step = state_.progress.step;
     if (!state_.options.term.is_first) {
       make_up_for_interruption();
-    } else if (state_.progress.step > 0 &&
-               state_.progress.step == state_.progress.best.judged_step) {
-      evaluate();  // Resuming has dropped its line, and it may be the best.
+    } else if (stops_early() && step > 0 &&
+               (state_.is_at_evaluation() || step == state_.progress.best.judged_step)) {
+      evaluate();  // A stop may have come before it, or resuming may have dropped its line.
     }
     const bool is_finished = state_.job.data.follow ? follow_data() : run_schedule();
     if (!is_finished && !agree_to_stop()) {
@@ -90,12 +92,13 @@ class Worker {
   void announce_best() const {
     const BestSoFar& best = state_.progress.best;
     const WorkerOptions& options = state_.options;
+    const std::string& metric = state_.job.train.early_stopping.value().metric;
     if (has_run_out_of_patience()) {
-      options.log.info("stopped early, at step {}: {} has not improved in {} evaluation{}",
-                       state_.progress.step, best.metric, best.misses, best.misses == 1 ? "" : "s");
+      options.log.info("stopped early, at step {}: {} has not improved in {}", state_.progress.step,
+                       metric, counted(best.misses, "evaluation"));
     }
     if (best.step == 0 || best.step == state_.progress.step) return;
-    options.log.info("the model is that of step {}, which had the best {}", best.step, best.metric);
+    options.log.info("the model is that of step {}, which had the best {}", best.step, metric);
     // The job's result is the last evaluation that it hears of.
     if (options.on_evaluation)
       options.on_evaluation(
@@ -124,9 +127,7 @@ class Worker {
     const int64_t step = state_.progress.step;
     if (step == 0 || step == state_.schedule.total_steps() || state_.start.early_slices > 0) return;
     const int64_t every = job.output.checkpoint_every.value_or(INT64_MAX);
-    save_and_evaluate(
-        step / every > state_.start.saved_step / every,
-        job.train.eval_every ? step % *job.train.eval_every == 0 : state_.progress.row == 0);
+    save_and_evaluate(step / every > state_.start.saved_step / every, state_.is_at_evaluation());
   }
 
   // Returns whether it got to the end, rather than being stopped.
@@ -231,16 +232,16 @@ class Worker {
     if (!evaluator_) evaluator_.emplace(state_, client_, loop_->kept_parameters());
     Evaluation result = evaluator_->run();
     const auto took = MetricsFile::Clock::now() - started;
-    if (const auto& rule = state_.job.train.early_stopping) result.is_best = judge(*rule, result);
+    if (stops_early()) result.is_best = judge(result);
     recorder_.add(result, took);
     meter_.restart();
   }
 
   // Every worker comes to the same verdict. Worker 0 keeps it for those that may follow.
-  bool judge(const EarlyStopping& rule, const Evaluation& result) {
+  bool judge(const Evaluation& result) {
     BestSoFar& best = state_.progress.best;
     const int64_t earlier_best = best.step;
-    const bool is_best = best.judge(rule, result.step, result.samples, result.metrics);
+    const bool is_best = best.judge(state_.job.train, result.step, result.samples, result.metrics);
     if (!state_.is_chief()) return is_best;
     if (best.step != earlier_best) saver_.save_best(*loop_, earlier_best);
     write_position(state_.run, state_.options.term, state_.start, state_.progress,

@@ -59,10 +59,8 @@ const Value* find_in(std::initializer_list<const Value*> tables, std::string_vie
 LossConfig read_loss(const Value& entry, const Value& model, const Value& data,
                      const Value& train) {
   const Value* loss = find_in({&entry, &train}, "loss");
-  // In the order of Loss.
-  LossConfig config{.loss = static_cast<Loss>((loss != nullptr ? *loss : entry.require("loss"))
-                                                  .choice({"binary_cross_entropy", "cross_entropy",
-                                                           "mse", "mae", "huber", "graph"}))};
+  LossConfig config{.loss = static_cast<Loss>(
+                        (loss != nullptr ? *loss : entry.require("loss")).choice(kLossNames))};
   if (const Value* value = find_in({&entry, &model}, "output"))
     config.output = value->non_empty_text();
   if (const Value* value = find_in({&entry, &data}, "weight_column")) {

@@ -74,7 +74,7 @@ const std::string& Value::non_empty_text() const {
   return text_value;
 }
 
-size_t Value::choice(Names choices) const {
+size_t Value::choice(std::span<const std::string_view> choices) const {
   if (!contains(choices, text_value)) {
     fail(fmt::format("unknown value {:?}; {}", text_value, suggestion(text_value, choices)));
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,7 +35,8 @@ struct Value {
   const std::string& text() const;  // May be empty.
   const std::string& non_empty_text() const;
   // The text's place in `choices`.
-  size_t choice(Names choices) const;
+  size_t choice(std::span<const std::string_view> choices) const;
+  size_t choice(Names choices) const { return choice(std::span(choices)); }
 
   const std::vector<Value>& list() const;
   std::vector<double> numbers() const;

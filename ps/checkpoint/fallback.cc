@@ -17,7 +17,18 @@ std::optional<std::string> find_damage(const Path& checkpoint) {
   }
 }
 
+void set_aside(const Path& checkpoint, const std::string& cause, const Log& log) {
+  if (const std::optional<Path> aside = set_checkpoint_aside(checkpoint)) {
+    log.warn("{}; that checkpoint is set aside as {}", cause, aside->filename().string());
+  }
+}
+
 }  // namespace
+
+void set_aside_if_damaged(const Path& checkpoint, const Log& log) {
+  if (const std::optional<std::string> cause = find_damage(checkpoint))
+    set_aside(checkpoint, *cause, log);
+}
 
 std::optional<Path> latest_whole_checkpoint(const Path& folder, const Log& log) {
   remove_partial_checkpoints(folder);
@@ -34,11 +45,7 @@ std::optional<Path> latest_whole_checkpoint(const Path& folder, const Log& log) 
     for (size_t i = 1; i < causes.size(); ++i) log.warn("{}", causes[i]);
     throw InputError("{} has no whole checkpoint to go on from: {}", folder.string(), causes[0]);
   }
-  for (size_t i = 0; i < causes.size(); ++i) {
-    if (const std::optional<Path> aside = set_checkpoint_aside(all[i])) {
-      log.warn("{}; that checkpoint is set aside as {}", causes[i], aside->filename().string());
-    }
-  }
+  for (size_t i = 0; i < causes.size(); ++i) set_aside(all[i], causes[i], log);
   // Its writer may have been killed before it made the name durable.
   sync_directory(folder);
   return all[causes.size()];

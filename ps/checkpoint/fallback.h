@@ -18,4 +18,7 @@ namespace shoal::ps {
 // but cannot be read here: see UnreadableError. Throws IoError if the folder cannot be changed.
 std::optional<Path> latest_whole_checkpoint(const Path& folder, const Log& log);
 
+// Reads one checkpoint, and does the same to it if it is damaged. Throws as above.
+void set_aside_if_damaged(const Path& checkpoint, const Log& log);
+
 }  // namespace shoal::ps

@@ -91,6 +91,30 @@ def test_a_resumed_job_remembers_its_best_and_its_patience(shoal):
     assert_same_click_model(shoal, run / "model.onnx", latest)
 
 
+@pytest.mark.parametrize("change", ["no rule", "another loss", "damage"])
+def test_a_best_that_cannot_be_compared_or_read_is_forgotten(shoal, change):
+    job = overfitting_job(shoal)
+    run = shoal.train(job)
+    best, last = checkpoint_steps(run)
+    if change == "damage":
+        os.truncate(run / "checkpoints" / f"step-{best}" / "server-0.bin", 100)
+    rules = {"no rule": {"early_stopping": None}, "another loss": {"loss": "mse"}, "damage": {}}
+    result = shoal.attempt_training(changed(job, train=rules[change] | {"steps": last}), "--resume")
+    assert result.stdout.startswith(f"step {last},"), result.stderr
+    assert_same_click_model(shoal, run / "model.onnx", run / "checkpoints" / f"step-{last}")
+
+
+def test_a_stop_loses_no_evaluation(shoal):
+    job = overfitting_job(shoal, {"patience": 10**6}, train={"eval_every": 1, "steps": 10**6})
+    process, run = shoal.start_training(job), shoal.folder / "run"
+    wait_until(lambda: (run / "metrics.jsonl").exists() and history(run), "an evaluation")
+    process.terminate()
+    assert finish(process).returncode == 143
+    steps = checkpoint_steps(run)[-1] + 2
+    shoal.train(changed(job, train={"steps": steps}), "--resume")
+    assert [step for step, _ in history(run)] == list(range(1, steps + 1))
+
+
 @pytest.mark.parametrize("role", ["worker", "server"])
 def test_a_failure_changes_neither_the_best_nor_the_end(shoal, role):
     job = overfitting_job(shoal, {"patience": 150})

@@ -21,9 +21,7 @@ reporting::Subject subject_of(const WorkerState& state) {
 
 // One that was made only because the job ended there has no place in a longer run.
 bool keeps_evaluation(const WorkerState& state) {
-  const std::optional<int64_t> every = state.job.train.eval_every;
-  return !state.options.term.is_first ||
-         (every ? state.progress.step % *every == 0 : state.progress.row == 0);
+  return !state.options.term.is_first || state.is_at_evaluation();
 }
 
 }  // namespace

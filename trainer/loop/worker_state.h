@@ -24,6 +24,10 @@ struct WorkerState {
 
   bool is_chief() const { return options.rank == 0; }
   bool is_asked_to_stop() const { return options.must_stop() || options.must_pause(); }
+  // Whether a job that goes on past the current step evaluates there.
+  bool is_at_evaluation() const {
+    return job.train.eval_every ? progress.step % *job.train.eval_every == 0 : progress.row == 0;
+  }
   // Of a job that follows its data: workers that are at different steps must begin within theirs.
   int64_t first_epoch() const {
     return job.data.follow && start.early_slices > 0 ? start.progress.epoch : 0;

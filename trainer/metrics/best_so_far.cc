@@ -4,17 +4,28 @@
 
 namespace shoal {
 
-bool BestSoFar::judge(const EarlyStopping& rule, int64_t at_step, int64_t rows,
+std::string BestSoFar::measure_of(const TrainConfig& train) {
+  std::string text = train.early_stopping.value().metric;
+  for (const LossConfig& it : train.losses) {
+    text += fmt::format("; {} * {}({})", it.weight, kLossNames.at(static_cast<size_t>(it.loss)),
+                        it.output);
+  }
+  return text;
+}
+
+bool BestSoFar::judge(const TrainConfig& train, int64_t at_step, int64_t rows,
                       const std::map<std::string, double>& results) {
   if (at_step <= judged_step) return at_step == step;
-  const auto found = results.find(rule.metric);
+  const EarlyStopping& rule = train.early_stopping.value();
+  const std::string& metric = rule.metric;
+  const auto found = results.find(metric);
   if (found == results.end()) {
     throw InputError(
         "train.early_stopping needs {}, but the evaluation rows give none: they have only one "
         "class, or no weight",
-        rule.metric);
+        metric);
   }
-  metric = rule.metric;
+  measure = measure_of(train);
   judged_step = at_step;
   const double value = found->second;
   const bool rises = higher_is_better(metric);

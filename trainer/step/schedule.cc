@@ -12,7 +12,7 @@ constexpr int kFormat = 1;
 }  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BegunFile, name, size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestSoFar, metric, step, samples, metrics, judged_step, misses,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestSoFar, measure, step, samples, metrics, judged_step, misses,
                                    to_beat)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, row, samples, skipped_steps,
                                    data_fingerprint)
