@@ -25,7 +25,10 @@ std::vector<LabelValue> values_of(const LabelTally& labels) {
     std::optional<double> number = parse_number(text);
     if (const std::optional<bool> truth = parse_boolean(text)) number = *truth ? 1 : 0;
     if (number && !std::isfinite(*number)) number.reset();
-    merged.try_emplace({number, number ? "" : text}, LabelValue{text, number})
+    // Long integers that are one double are still different labels.
+    merged
+        .try_emplace({number, number && std::abs(*number) < 0x1p53 ? "" : text},
+                     LabelValue{text, number})
         .first->second.count += count;
   }
   std::vector<LabelValue> values;

@@ -20,6 +20,7 @@ import safetensors.numpy
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT / "tests" / "fixtures" / "models"
 EXPORTS = ROOT / "tests" / "fixtures" / "exports"
+SAMPLES = ROOT.parent / "shared" / "samples"  # Not part of the project, so it may be absent.
 BINARY = Path(os.environ.get("SHOAL_BINARY", ROOT / "build" / "bin" / "shoal")).resolve()
 FAULT_LIBRARY = ROOT / "build" / "lib" / "libshoal_disk_fault.so"
 MPIRUN = [

@@ -6,18 +6,17 @@ import gzip
 import json
 import struct
 import uuid
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import Shoal, assert_close, assert_error, changed, metrics, scores, write_csv
+from harness import SAMPLES, Shoal, assert_close, assert_error, changed, metrics, scores, write_csv
 from jobs import SGD
 from onnx import TensorProto, helper, numpy_helper
 
-A9A = Path("/work/shared/samples/data/a9a")
+A9A = SAMPLES / "data" / "a9a"
 ROWS = 300
 
 
@@ -317,6 +316,14 @@ def test_libsvm_counts_all_files_from_the_same_index(shoal, first_index):
     ):
         (shoal.folder / "bad.svm").write_text(f"1 1:1\n\n{line}\n")
         assert_error(shoal.attempt("predict", run, "bad.svm"), "bad.svm line 3", cause)
+
+
+def test_libsvm_files_that_count_differently_are_refused(shoal):
+    (shoal.folder / "a.svm").write_text("1 3:1\n")
+    (shoal.folder / "b.svm").write_text("0 0:1\n")
+    model, inputs = save_model(shoal.folder / "model.onnx", [3]), {"x": {"columns": ["features"]}}
+    result = shoal.attempt_training(job_of(model, train="*.svm", label="label", inputs=inputs))
+    assert_error(result, "b.svm", "index 3", "first_index")
 
 
 def test_libsvm_indices_and_values_are_lists(shoal):

@@ -105,6 +105,11 @@ class RecipeFitter::FeatureFitter {
     const std::string* const renumbered = learn_first_index(columns);
     const std::vector<Field> fields = find_fields(feature_, columns);
     if (renumbered != nullptr) shift_summaries(*renumbered, fields);
+    for (const std::string& name : spec.columns) {
+      const auto* sparsity = columns.at(name).sparsity();
+      if (sparsity == nullptr || sparsity->indices.empty()) continue;
+      largest_index_ = std::max(largest_index_, std::ranges::max(sparsity->indices));
+    }
     if (std::ranges::all_of(fields, [](const Field& field) { return field.column.is_list(); })) {
       feature_.spec.length = fields[0].width;
     }
@@ -154,10 +159,18 @@ class RecipeFitter::FeatureFitter {
     return nullptr;
   }
 
-  // The last element, which the model no longer has room for, was all zeros as the new first is.
+  // The last element, which the model no longer has room for, must be all zeros as the new first
+  // is.
   void shift_summaries(const std::string& column, const std::vector<Field>& fields) {
     for (const Field& field : fields) {
-      if (field.name != column || summaries_.empty()) continue;
+      if (field.name != column) continue;
+      if (std::cmp_greater_equal(largest_index_, field.width)) {
+        throw InputError(
+            "it has the index 0 and an earlier file has the index {}, but input '{}' has room for "
+            "{} features; set `first_index` in data.inputs.{} to say which is wrong",
+            largest_index_, feature_.input.name, field.width, feature_.input.name);
+      }
+      if (summaries_.empty()) continue;
       const auto own = std::span(summaries_).subspan(field.offset, field.width);
       std::ranges::rotate(own, own.end() - 1);
     }
@@ -205,6 +218,7 @@ class RecipeFitter::FeatureFitter {
 
   Feature feature_;
   bool first_index_given_ = feature_.spec.first_index.has_value();
+  uint64_t largest_index_ = 0;  // Of the sparse vectors so far.
   std::shared_ptr<WordCounter> counter_;
   std::vector<Summary> summaries_;
 };

@@ -10,6 +10,9 @@
 namespace shoal {
 namespace {
 
+// Past this, different integers are one double, so such labels are told apart by their text.
+bool is_exact_label(double number) { return std::abs(number) < 0x1p53; }
+
 // Reads the labels of one column.
 class LabelReader {
  public:
@@ -22,7 +25,7 @@ class LabelReader {
     for (int64_t i = 0; i < std::ssize(label.classes); ++i) {
       class_of_name_.emplace(trimmed(label.classes[i]), i);
       const std::optional<double> number = parse_number(label.classes[i]);
-      if (number && !std::isnan(*number)) class_of_number_.emplace(*number, i);
+      if (number && is_exact_label(*number)) class_of_number_.emplace(*number, i);
     }
   }
 
@@ -38,6 +41,9 @@ class LabelReader {
       number = numbers_[index];
     }
     if (number && std::isnan(*number)) field_.fail(index, fmt::format("the {} is missing", noun()));
+    if (label_.positive && number && !is_exact_label(*number)) {
+      return field_.column.cell_text(index) == trimmed(*label_.positive) ? 1 : 0;
+    }
     if (label_.positive) return number && number == positive_number_ ? 1 : 0;
     if (!number || !in_range(*number)) refuse(index, number.has_value());
     return *number;

@@ -254,6 +254,10 @@ TEST(Labels, AreCheckedForTheirKind) {
   EXPECT_THAT(labels(binary, text({"0", "0.25", "TRUE"})), ElementsAre(0, 0.25, 1));
   EXPECT_THAT(labels(binary, text({" >50K", "<=50K", "None"}), ">50K"), ElementsAre(1, 0, 0));
   EXPECT_THAT(labels(binary, Column(Tensor::vector<int8_t>({-1, 1})), "1"), ElementsAre(0, 1));
+  constexpr int64_t kLong = 1234567890123456789;
+  EXPECT_THAT(
+      labels(binary, Column(Tensor::vector<int64_t>({kLong + 1, kLong})), std::to_string(kLong)),
+      ElementsAre(0, 1));
   EXPECT_THAT(labels(classes, text({"2", "0.0"})), ElementsAre(2, 0));
   EXPECT_THAT(labels({LabelKind::kReal, 2}, wide), ElementsAre(5, -6));
   EXPECT_THAT([&] { labels(binary, text({"-1"})); }, FailsWith("'y'", "'-1'", "0 to 1"));
