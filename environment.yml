@@ -34,6 +34,7 @@ dependencies:
   - libparquet=25
   - libzip
   - xxhash
+  - libabseil
   # serving
   - libgrpc=1.82
   - prometheus-cpp

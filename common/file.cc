@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/error.h"
 
 namespace shoal {
@@ -59,28 +58,15 @@ File File::create(const Path& path) { return {open_for_writing(path, O_TRUNC), p
 
 File File::append(const Path& path) { return {open_for_writing(path, O_APPEND), path}; }
 
-File::File(File&& other) noexcept
-    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
-
-File& File::operator=(File&& other) noexcept {
-  std::swap(descriptor_, other.descriptor_);
-  std::swap(path_, other.path_);
-  return *this;
-}
-
-File::~File() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-}
-
 uint64_t File::size() const {
   struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) fail("read", path_);
+  if (::fstat(descriptor(), &status) != 0) fail("read", path_);
   return status.st_size;
 }
 
 void File::read_at(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
+    const ssize_t count = ::pread(descriptor(), out.data(), out.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail("read", path_);
     if (count == 0) throw InputError("{} is truncated: it has no byte {}", path_.string(), offset);
@@ -91,7 +77,7 @@ void File::read_at(uint64_t offset, std::span<std::byte> out) const {
 
 void File::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = ::write(descriptor(), bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail("write", path_);
     bytes = bytes.subspan(count);
@@ -99,7 +85,7 @@ void File::write(std::span<const std::byte> bytes) {
 }
 
 void File::sync() {
-  if (::fsync(descriptor_) != 0) fail("write", path_);
+  if (::fsync(descriptor()) != 0) fail("write", path_);
 }
 
 AtomicFile::AtomicFile(const Path& path)

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/descriptor.h"
+
 namespace shoal {
 
 using Path = std::filesystem::path;
@@ -22,12 +24,8 @@ class File {
   static File create(const Path& path);
   static File append(const Path& path);
 
-  File(File&& other) noexcept;
-  File& operator=(File&& other) noexcept;
-  ~File();
-
   const Path& path() const { return path_; }
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return descriptor_.get(); }
   uint64_t size() const;
 
   // Fills `out` or throws: InputError at the end of the file, otherwise IoError.
@@ -40,7 +38,7 @@ class File {
  private:
   File(int descriptor, Path path) : descriptor_(descriptor), path_(std::move(path)) {}
 
-  int descriptor_;
+  Descriptor descriptor_;
   Path path_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "common/wording.h"
 #include "ps/checkpoint/server_file.h"
 #include "ps/errors.h"
 #include "trainer/model/exporter_marks.h"
@@ -10,14 +11,6 @@
 
 namespace shoal {
 namespace {
-
-std::string some_of(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 20;
-  if (names.empty()) return "none";
-  return fmt::format(
-      "{}{}", fmt::join(std::span(names).first(std::min(names.size(), kShown)), ", "),
-      names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "");
-}
 
 std::vector<std::string> names_of(const std::vector<const ParameterPlan*>& plans) {
   std::vector<std::string> names;
@@ -79,7 +72,7 @@ Recipe keep_fitted(const Recipe& fresh, const FeatureSpecs& typed, const WarmSou
     const auto old = replaced.find(feature.vocabulary.get());
     if (old != replaced.end()) feature.vocabulary = old->second;
   }
-  log.info("  inputs that keep their fitted transforms: {}", some_of(kept));
+  log.info("  inputs that keep their fitted transforms: {}", first_of(kept));
   return {std::move(features), fresh.labels(), fresh.names()};
 }
 
@@ -110,7 +103,7 @@ WarmStart::WarmStart(const Job& job, const Graph& file, const TrainingModel& mod
   }
   if (loaded_.empty()) {
     throw InputError("cannot warm-start from {}: no tensor matches by name. It has {}; {} has {}",
-                     source_.name, some_of(offered), file.source, some_of(names_of(fresh_)));
+                     source_.name, first_of(offered), file.source, first_of(names_of(fresh_)));
   }
 }
 
@@ -181,10 +174,10 @@ void WarmStart::report(const Log& log) const {
     if (match(name) == nullptr) unused.push_back(name);
   }
   log.info("warm start from {}:", source_.name);
-  if (!with_slots.empty()) log.info("  loaded with optimizer state: {}", some_of(with_slots));
-  if (!weights_only.empty()) log.info("  loaded, weights only: {}", some_of(weights_only));
-  log.info("  starting fresh: {}", some_of(names_of(fresh_)));
-  log.info("  unused: {}", some_of(unused));
+  if (!with_slots.empty()) log.info("  loaded with optimizer state: {}", first_of(with_slots));
+  if (!weights_only.empty()) log.info("  loaded, weights only: {}", first_of(weights_only));
+  log.info("  starting fresh: {}", first_of(names_of(fresh_)));
+  log.info("  unused: {}", first_of(unused));
   for (const ParameterPlan* plan : fresh_) {
     if (!source_.tensors.contains(plan->name)) continue;
     log.warn("table '{0}' starts empty: hashed ids reach it, and {1} has no keys for its rows",
@@ -201,7 +194,7 @@ void WarmStart::report(const Log& log) const {
   log.warn(
       "ftrl works weights out from its own state and rate, so its first update loses or "
       "rescales what was loaded into: {}",
-      some_of(rescaled));
+      first_of(rescaled));
 }
 
 void WarmStart::write(const RunFiles& run, const Dataset& dataset, const Log& log) const {

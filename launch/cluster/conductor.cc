@@ -4,6 +4,7 @@
 #include <csignal>
 #include <map>
 
+#include "common/wording.h"
 #include "launch/cluster/diagnosis.h"
 #include "launch/cluster/placement.h"
 #include "launch/cluster/restarts.h"
@@ -36,10 +37,6 @@ struct Frozen {
   Process process;
   Clock::time_point since;
 };
-
-std::string counted(int count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 class Conductor {
  public:

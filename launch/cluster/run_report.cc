@@ -1,5 +1,6 @@
 #include "launch/cluster/run_report.h"
 
+#include "common/wording.h"
 #include "ps/checkpoint/folder.h"
 #include "trainer/report/page.h"
 #include "trainer/run_files.h"
@@ -19,12 +20,7 @@ int64_t seconds_since_1970() {
 
 std::string files_text(std::span<const Path> paths) {
   constexpr size_t kMostNamed = 3;
-  std::string text;
-  for (const Path& path : paths.first(std::min(paths.size(), kMostNamed))) {
-    text += (text.empty() ? "" : ", ") + path.string();
-  }
-  if (paths.size() > kMostNamed) text += fmt::format(" and {} more", paths.size() - kMostNamed);
-  return text;
+  return first_of({paths.begin(), paths.end()}, kMostNamed);
 }
 
 std::string manner_of_sync(const TrainConfig& train) {

@@ -1,5 +1,7 @@
 #include "launch/commands/status_text.h"
 
+#include "common/wording.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,18 +14,11 @@ namespace {
 
 using nlohmann::ordered_json;
 
-std::string rounded_bytes(double bytes) {
-  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};
-  size_t unit = 0;
-  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
-  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
-}
-
 std::string cell_text(const std::string& key, const ordered_json& value) {
   if (value.is_null() || value == "" || (key == "rank" && value == -1)) return "-";
   if (value.is_string()) return value.get<std::string>();
   if (value.is_number() && key.find("bytes") != std::string::npos) {
-    return rounded_bytes(value.get<double>());
+    return bytes_text(value.get<int64_t>());
   }
   if (value.is_number_float()) return fmt::format("{:.3g}", value.get<double>());
   return value.dump(-1, ' ', false, ordered_json::error_handler_t::replace);

@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "launch/job/value.h"
 #include "worker/features/text.h"
 
 namespace shoal::init {
@@ -32,10 +33,7 @@ std::string toml_string(std::string_view text) {
 }
 
 std::string toml_key(std::string_view name) {
-  const bool is_bare = !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
-  });
-  return is_bare ? std::string(name) : toml_string(name);
+  return launch::join_key("", name) == name ? std::string(name) : toml_string(name);
 }
 
 // Such as "I{1..13}" for columns that count up.

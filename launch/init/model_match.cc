@@ -5,6 +5,7 @@
 #include "launch/init/model_feed.h"
 #include "trainer/model/batch_probe.h"
 #include "trainer/model/id_flow.h"
+#include "worker/features/text.h"
 #include "worker/program/integers.h"
 
 namespace shoal::init {

@@ -259,12 +259,4 @@ Sample sample_data(const DataSource& source, const Log& log) {
   return sampler.finish();
 }
 
-std::string some_of(const std::vector<std::string>& names, size_t most) {
-  std::string text;
-  for (size_t i = 0; i < std::min(names.size(), most); ++i) {
-    text += (i > 0 ? ", " : "") + in_quotes(names[i]);
-  }
-  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
-}
-
 }  // namespace shoal::init

@@ -66,7 +66,4 @@ struct Sample {
 // chance. Throws InputError for files that cannot be read, lack a column or have no rows.
 Sample sample_data(const DataSource& source, const Log& log);
 
-// "a, b, c", or with many "a, b, c and 7 more", each in quotes.
-std::string some_of(const std::vector<std::string>& names, size_t most = 8);
-
 }  // namespace shoal::init

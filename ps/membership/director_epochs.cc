@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/wording.h"
 #include "ps/membership/director.h"
 #include "ps/membership/planner.h"
 
@@ -19,10 +20,6 @@ bool has_part(const Plan& plan, const std::string& name) {
              std::ranges::count(plan.primaries, name, &Post::server) +
              std::ranges::count(plan.mirrors, name, &Post::server) >
          0;
-}
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 Survey::Server survey_of(const Member& member, bool stays) {

@@ -8,15 +8,7 @@
 namespace shoal::data {
 namespace {
 
-std::string list_of(const std::vector<std::string>& names) {
-  constexpr size_t kMaxListed = 60;
-  std::string list;
-  for (size_t i = 0; i < std::min(names.size(), kMaxListed); ++i) {
-    list += (i > 0 ? ", " : "") + in_quotes(names[i]);
-  }
-  if (names.size() > kMaxListed) list += fmt::format(" and {} more", names.size() - kMaxListed);
-  return names.empty() ? "none" : list;
-}
+constexpr size_t kColumnsListed = 60;
 
 }  // namespace
 
@@ -46,6 +38,11 @@ void ColumnRequest::add(const std::string& name, const std::string& purpose, Use
   columns.push_back(std::move(column));
 }
 
+bool is_among(const ColumnRequest::Wanted& column, const std::vector<std::string>& present) {
+  return std::ranges::any_of(present,
+                             [&](const std::string& name) { return column.accepts(name); });
+}
+
 size_t ColumnRequest::find(const Wanted& column, const std::vector<std::string>& present,
                            const Path& path, std::string_view hint) {
   const auto count = std::ranges::count(present, column.name);
@@ -60,11 +57,11 @@ size_t ColumnRequest::find(const Wanted& column, const std::vector<std::string>&
                        [&](const std::string& name) { return column.accepts(name); });
   if (alike.empty()) {
     throw InputError("{} has no column '{}', which {} needs; it has {}{}", path.string(),
-                     column.name, column.purpose, list_of(present), hint);
+                     column.name, column.purpose, some_of(present, kColumnsListed), hint);
   }
   if (alike.size() > 1) {
     throw InputError("{} has {} columns that could be '{}', which {} needs: {}; rename one",
-                     path.string(), alike.size(), column.name, column.purpose, list_of(alike));
+                     path.string(), alike.size(), column.name, column.purpose, some_of(alike));
   }
   return std::ranges::find(present, alike[0]) - present.begin();
 }

@@ -39,6 +39,9 @@ struct ColumnRequest {
                      const Path& path, std::string_view hint = {});
 };
 
+// Whether ColumnRequest::find would have a candidate.
+bool is_among(const ColumnRequest::Wanted& column, const std::vector<std::string>& present);
+
 // A column's name in lower case and without spaces.
 std::string loose_name(std::string_view name);
 

@@ -13,8 +13,6 @@ namespace shoal::data {
 // The syntax of one record: a line, except that a quoted field may hold line ends. Arrow's parser
 // cannot say where a record began, and takes a quote that follows a space for part of the value.
 
-inline constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-
 struct OpenQuote : InputError {
   OpenQuote() : InputError("a field starts with a quote that is not closed") {}
 };

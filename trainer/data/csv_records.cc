@@ -1,69 +1,31 @@
 #include "trainer/data/csv_records.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "trainer/data/csv_fields.h"
 
 namespace shoal::data {
-namespace {
 
-constexpr size_t kMaxRecordBytes = 16 << 20;
-constexpr int64_t kLinesAhead = 64;
-
-void refuse_unless_text(const Path& path, std::string_view start) {
-  const auto refuse = [&](bool found, std::string_view cause) {
-    if (found) throw InputError("{} {}", path.string(), cause);
-  };
-  start = start.substr(0, 256);
-  const bool alternate_zeros = start.size() >= 4 && (start[0] == 0) != (start[1] == 0) &&
-                               (start[0] == 0) == (start[2] == 0) &&
-                               (start[1] == 0) == (start[3] == 0);
-  refuse(start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") || alternate_zeros,
-         "looks like UTF-16; save it as UTF-8");
-  refuse(start.starts_with("PAR1\x15"), "is a Parquet file; end its name with .parquet");
-  refuse(start.starts_with("ARROW1"), "is an Arrow file; end its name with .arrow");
-  refuse(start.starts_with("\x93NUMPY"), "is a NumPy array; end its name with .npy");
-  refuse(start.starts_with("\x1f\x8b"), "is compressed with gzip; end its name with .gz");
-  refuse(start.starts_with("\x28\xb5\x2f\xfd"), "is compressed with zstd; end its name with .zst");
-  refuse(start.starts_with("PK\x03\x04"), "is a zip file; if it holds arrays, name it .npz");
-  refuse(start.find('\0') != start.npos,
-         "has NUL bytes, so it is not text; remove them, or end its name as its format's should");
-}
-
-}  // namespace
-
-RecordReader::RecordReader(const Path& path, const CacheFiles* cache)
-    : path_(path), stream_(path), index_(cache, stream_.compressed()) {
-  read_more();
-  refuse_unless_text(path, buffer_);
+RecordReader::RecordReader(const Path& path, const CacheFiles* cache) : TextBuffer(path, cache) {
+  constexpr int64_t kLinesAhead = 64;
   // The second read tells whether the first was all.
   do {
     read_more();
-  } while (!at_end_ && buffer_.size() <= kMaxRecordBytes &&
-           std::ranges::count(buffer_, '\n') + std::ranges::count(buffer_, '\r') < kLinesAhead);
-  if (buffer_.starts_with(kUtf8Mark)) start_ = kUtf8Mark.size();
-}
-
-void RecordReader::read_more() {
-  buffer_.erase(0, start_);
-  dropped_ += std::exchange(start_, 0);
-  const std::string_view piece = stream_.read_into(buffer_);
-  at_end_ = piece.empty();
-  index_.spool(piece);
+  } while (!has_read_all() && ahead().size() <= kMaxRowBytes &&
+           std::ranges::count(ahead(), '\n') + std::ranges::count(ahead(), '\r') < kLinesAhead);
 }
 
 std::string_view RecordReader::peek(char delimiter) {
   for (;; read_more()) {
     try {
-      if (const auto size = record_size(ahead(), delimiter, at_end_))
+      if (const auto size = record_size(ahead(), delimiter, has_read_all()))
         return ahead().substr(0, *size);
     } catch (const OpenQuote& error) {
-      throw InputError("{}: {}", describe_line(path_, offset()), error.what());
+      fail(error.what());
     }
-    if (ahead().size() > kMaxRecordBytes) {
-      throw InputError("{}: the row is over {} MiB long; a quote may be left open",
-                       describe_line(path_, offset()), kMaxRecordBytes >> 20);
+    if (ahead().size() > kMaxRowBytes) {
+      fail(
+          fmt::format("the row is over {} MiB long; a quote may be left open", kMaxRowBytes >> 20));
     }
   }
 }

@@ -38,7 +38,7 @@ bool starts_as_columnar(std::string_view start) {
 
 // Of text that is neither JSON Lines nor libsvm, the CSV reader says what is wrong.
 const Format& format_of_text(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  if (text.starts_with(kUtf8Mark)) text.remove_prefix(kUtf8Mark.size());
   while (!text.empty()) {
     const size_t end = std::min(text.find_first_of("\r\n"), text.size());
     std::string_view line = trimmed(text.substr(0, end));
@@ -81,11 +81,6 @@ Extensions extensions_of(const Path& path) {
   const Path name = lower_case(path.filename().string());
   if (name.extension() != ".gz" && name.extension() != ".zst") return {name.extension(), ""};
   return {name.stem().extension(), name.extension()};
-}
-
-bool is_among(const ColumnRequest::Wanted& column, const std::vector<std::string>& present) {
-  return std::ranges::any_of(present,
-                             [&](const std::string& name) { return column.accepts(name); });
 }
 
 const Format& format_of(const Layout& layout) {

@@ -124,9 +124,6 @@ const Format& format_of(const Layout& layout);
 // format, for one that Shoal does not read.
 const Format& format_of(const Path& path);
 
-// Whether ColumnRequest::find would have a candidate.
-bool is_among(const ColumnRequest::Wanted& column, const std::vector<std::string>& present);
-
 // In lower case, such as {".csv", ".gz"}; either may be empty.
 struct Extensions {
   std::string format;

@@ -7,8 +7,6 @@
 namespace shoal::data {
 namespace {
 
-constexpr size_t kMaxLineBytes = 16 << 20;
-
 // Of the first line end, or else the size.
 size_t line_end_in(std::string_view text) {
   // In pieces, for files whose lines end in a carriage return alone.
@@ -60,39 +58,19 @@ class LineScanner final : public Scanner {
 
 }  // namespace
 
-LineReader::LineReader(const Path& path, const CacheFiles* cache)
-    : path_(path), stream_(path), index_(cache, stream_.compressed()) {
-  read_more();
-  if (buffer_.starts_with("\xff\xfe") || buffer_.starts_with("\xfe\xff")) {
-    throw InputError("{} looks like UTF-16; save it as UTF-8", path.string());
-  }
-  constexpr std::string_view kMark = "\xef\xbb\xbf";
-  if (buffer_.starts_with(kMark)) next_start_ = kMark.size();
-}
-
-void LineReader::read_more() {
-  buffer_.erase(0, next_start_);
-  dropped_ += std::exchange(next_start_, 0);
-  const std::string_view piece = stream_.read_into(buffer_);
-  at_end_ = piece.empty();
-  index_.spool(piece);
-}
-
 std::string_view LineReader::next() {
   while (true) {
-    line_start_ = next_start_;
-    const std::string_view rest = std::string_view(buffer_).substr(next_start_);
+    text_.skip(std::exchange(line_bytes_, 0));
+    const std::string_view rest = text_.ahead();
     const size_t end = line_end_in(rest);
-    if (end > kMaxLineBytes) {
-      throw InputError("{}: the row is over {} MiB long", describe_line(path_, offset()),
-                       kMaxLineBytes >> 20);
-    }
-    if (end == rest.size() && !at_end_) {
-      read_more();
+    if (end > kMaxRowBytes)
+      text_.fail(fmt::format("the row is over {} MiB long", kMaxRowBytes >> 20));
+    if (end == rest.size() && !text_.has_read_all()) {
+      text_.read_more();
       continue;
     }
     if (rest.empty()) return {};
-    next_start_ += std::min(end + 1, rest.size());
+    line_bytes_ = std::min(end + 1, rest.size());
     const std::string_view line = trimmed(rest.substr(0, end));
     if (!line.empty() && line[0] != '#') return line;
   }

@@ -3,8 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/data/indexed_rows.h"
-#include "trainer/data/text_stream.h"
+#include "trainer/data/text_buffer.h"
 
 namespace shoal::data {
 
@@ -15,26 +14,18 @@ namespace shoal::data {
 class LineReader {
  public:
   // With `cache`, the text of a compressed file goes to the spool.
-  explicit LineReader(const Path& path, const CacheFiles* cache = nullptr);
+  explicit LineReader(const Path& path, const CacheFiles* cache = nullptr) : text_(path, cache) {}
 
   // The next row without its line end, or empty after the last. Valid until the next call.
   std::string_view next();
   // Of that row in the decompressed file, or of the file's end.
-  uint64_t offset() const { return dropped_ + line_start_; }
-  RowIndexWriter& index() { return index_; }
-  const RowIndexWriter& index() const { return index_; }
+  uint64_t offset() const { return text_.offset(); }
+  RowIndexWriter& index() { return text_.index(); }
+  const RowIndexWriter& index() const { return text_.index(); }
 
  private:
-  void read_more();
-
-  Path path_;
-  TextStream stream_;
-  RowIndexWriter index_;
-  std::string buffer_;
-  size_t line_start_ = 0;
-  size_t next_start_ = 0;
-  uint64_t dropped_ = 0;
-  bool at_end_ = false;
+  TextBuffer text_;
+  size_t line_bytes_ = 0;  // Of the row that `next` gave, which is still ahead.
 };
 
 // Without spaces at either end, or the line end.

@@ -14,6 +14,8 @@ class InputStream;
 
 namespace shoal::data {
 
+inline constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
+
 // A file's bytes in order, decompressed if its name ends in .gz or .zst. Throws InputError.
 class TextStream {
  public:

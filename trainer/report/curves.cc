@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/wording.h"
 #include "trainer/report/chart.h"
 
 namespace shoal::reporting {

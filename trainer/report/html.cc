@@ -68,14 +68,6 @@ std::string seconds_text(double seconds) {
   return fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);
 }
 
-std::string bytes_text(int64_t bytes) {
-  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  auto value = static_cast<double>(bytes);
-  size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
-  return fmt::format("{:.{}f} {}", value, unit == 0 ? 0 : 1, kUnits.at(unit));
-}
-
 std::string time_text(int64_t seconds_since_1970) {
   return fmt::format("{:%F %T} UTC",
                      std::chrono::sys_seconds(std::chrono::seconds(seconds_since_1970)));

@@ -42,7 +42,6 @@ std::string count_text(int64_t count, std::string_view noun);  // "1 row", "2 ro
 std::string compact_text(double value, int digits = 3);        // "1.23M"
 std::string metric_text(double value);                         // "0.9123"
 std::string seconds_text(double seconds);                      // "12.3 ms", "2 h 5 min"
-std::string bytes_text(int64_t bytes);                         // "1.5 MiB"
 std::string time_text(int64_t seconds_since_1970);
 
 }  // namespace shoal::reporting

@@ -1,5 +1,7 @@
 #include "worker/features/text.h"
 
+#include "common/wording.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -105,6 +107,11 @@ std::string in_quotes(std::string_view text) {
   const std::string escaped = fmt::format("{:?}", text.substr(0, kMaxBytes));
   return fmt::format("'{}{}'", escaped.substr(1, escaped.size() - 2),
                      text.size() > kMaxBytes ? "..." : "");
+}
+
+std::string some_of(std::vector<std::string> texts, size_t most) {
+  for (std::string& text : texts) text = in_quotes(text);
+  return first_of(texts, most);
 }
 
 }  // namespace shoal

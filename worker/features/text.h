@@ -33,5 +33,7 @@ bool is_utf8(std::string_view text);
 
 // In quotes for a message: on one line, and cut short when long.
 std::string in_quotes(std::string_view text);
+// The first few like that, and how many more there are.
+std::string some_of(std::vector<std::string> texts, size_t most = 8);
 
 }  // namespace shoal
