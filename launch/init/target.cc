@@ -16,6 +16,9 @@ struct LabelValue {
   std::string text;
   std::optional<double> number;
   int64_t count = 0;
+
+  // Long integers that are one double are still different labels.
+  bool is_told_by_number() const { return number && std::abs(*number) < 0x1p53; }
 };
 
 // In order of number or else of text. "1" and "1.0" are one label, as are "true" and "True".
@@ -25,10 +28,8 @@ std::vector<LabelValue> values_of(const LabelTally& labels) {
     std::optional<double> number = parse_number(text);
     if (const std::optional<bool> truth = parse_boolean(text)) number = *truth ? 1 : 0;
     if (number && !std::isfinite(*number)) number.reset();
-    // Long integers that are one double are still different labels.
-    merged
-        .try_emplace({number, number && std::abs(*number) < 0x1p53 ? "" : text},
-                     LabelValue{text, number})
+    const LabelValue value{text, number};
+    merged.try_emplace({number, value.is_told_by_number() ? "" : text}, value)
         .first->second.count += count;
   }
   std::vector<LabelValue> values;
@@ -46,7 +47,7 @@ std::vector<std::string> texts_of(const std::vector<LabelValue>& values) {
 
 bool is_among(const LabelValue& value, const std::vector<LabelValue>& values) {
   return std::ranges::any_of(values, [&](const LabelValue& it) {
-    return value.number ? it.number == value.number : it.text == value.text;
+    return value.is_told_by_number() ? it.number == value.number : it.text == value.text;
   });
 }
 

@@ -15,14 +15,14 @@ namespace {
 
 using Type = Value::Type;
 
-std::string suggestion(std::string_view typed, Value::Names known) {
-  if (const auto nearest = nearest_name(typed, {known.begin(), known.size()})) {
+std::string suggestion(std::string_view typed, std::span<const std::string_view> known) {
+  if (const auto nearest = nearest_name(typed, known)) {
     return fmt::format("did you mean '{}'?", *nearest);
   }
   return fmt::format("choose from {}", fmt::join(known.begin(), known.end(), ", "));
 }
 
-bool contains(Value::Names names, std::string_view name) {
+bool contains(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
@@ -75,7 +75,7 @@ const std::string& Value::non_empty_text() const {
 }
 
 size_t Value::choice(std::span<const std::string_view> choices) const {
-  if (!contains(choices, text_value)) {
+  if (!contains(choices, text())) {
     fail(fmt::format("unknown value {:?}; {}", text_value, suggestion(text_value, choices)));
   }
   return std::ranges::find(choices, text_value) - choices.begin();
