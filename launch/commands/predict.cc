@@ -11,6 +11,7 @@
 #include "launch/commands/unknown_ids.h"
 #include "trainer/model/bad_index.h"
 #include "trainer/run_files.h"
+#include "worker/features/text.h"
 #include "worker/graph/dynamic_table.h"
 #include "worker/graph/passes.h"
 #include "worker/runtime/session.h"
@@ -134,6 +135,15 @@ void note_unknown_ids(const Graph& graph, const Recipe& recipe, const PredictRea
   if (!note.empty()) Log::to_stderr().info("note: {}", note);
 }
 
+// The columns of a wide output are numbered, whatever the classes are called.
+void note_classes(const Recipe& recipe) {
+  for (const LabelSpec& label : recipe.labels()) {
+    if (label.classes.empty()) continue;
+    Log::to_stderr().info("note: from _0 on, the classes of '{}' are {}", label.columns[0],
+                          some_of(label.classes, 20));
+  }
+}
+
 // Says nothing of a job that is over at once.
 class RowCounter {
  public:
@@ -186,6 +196,7 @@ void predict_command(const PredictOptions& options) {
   // The first has the weights in memory, and the others share them.
   while (std::ssize(sessions) < lanes) sessions.emplace_back(sessions[0].graph(), context);
 
+  note_classes(recipe);
   PredictReader reader({options.data}, recipe, options.keep);
   std::optional<ScoreWriter> writer;
   std::vector<NamedTensors> features;

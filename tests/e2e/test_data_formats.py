@@ -231,6 +231,8 @@ def test_keep_writes_values_as_text(shoal):
         "flag": ([True, None], "true"),
         "day": ([datetime.date(2024, 2, 29), None], "2024-02-29"),
         "time": (pa.array([86461, None], pa.timestamp("s", "Asia/Tokyo")), "1970-01-02 00:01:01"),
+        "whole": (pa.array([10**10, None], pa.timestamp("ns")), "1970-01-01 00:00:10"),
+        "part": (pa.array([1500, None], pa.timestamp("ms")), "1970-01-01 00:00:01.500"),
         "cost": ([decimal.Decimal("1.50"), None], "1.50"),
         "key": (pa.array([key.bytes, None], pa.uuid()), str(key)),
         "tags": ([["a", "b"], None], "a b"),
@@ -240,6 +242,18 @@ def test_keep_writes_values_as_text(shoal):
     write_feather(table, shoal.folder / "rows.arrow")
     written = shoal.predict(model, "rows.arrow", *(f"--keep={name}" for name in kept))
     assert {name: written[name] for name in kept} == {k: [v[1], ""] for k, v in kept.items()}
+
+
+def test_an_id_that_two_files_spell_differently_gets_a_warning(shoal):
+    write_csv(shoal.folder / "a.csv", x=[1, 2], flag=[True, False], label=[0, 1])
+    (shoal.folder / "b.parquet").write_bytes(parquet_bytes(x=[1], flag=[True], label=[0]))
+    model = save_model(shoal.folder / "model.onnx", [1], flag=1)
+    inputs = {"flag": {"transform": "hash"}}
+    job = job_of(model, train="a.csv", eval="b.parquet", label="label", inputs=inputs)
+    assert (
+        "'true'. Ids are text, so that is not the id 'True' of"
+        in shoal.attempt_training(job).stderr
+    )
 
 
 def parquet_bytes(**columns):

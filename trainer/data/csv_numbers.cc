@@ -114,8 +114,8 @@ std::string explain_ambiguous_number(std::string_view cell) {
   const size_t mark = whole.find_first_of(".,");
   const std::string decimal = std::string(cell).replace(mark, 1, ".");
   return fmt::format(
-      "{} could mean {} or {}; save the file with commas between fields, decimal points and no "
-      "thousands separators",
+      "{} could mean {} or {}; write numbers without thousands separators, and with a decimal "
+      "point that some row shows, as in 2.5",
       in_quotes(cell), whole.erase(mark, 1), decimal);
 }
 

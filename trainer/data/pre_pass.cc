@@ -4,6 +4,7 @@
 #include <set>
 
 #include "trainer/data/bad_rows.h"
+#include "trainer/data/id_watch.h"
 #include "trainer/data/label_watch.h"
 #include "trainer/data/order.h"
 #include "trainer/data/recipe_columns.h"
@@ -111,9 +112,7 @@ class PrePass {
       if (columns.empty()) columns = format.decode(layout, rows, Spaces::kTrim);
       observe(columns, file.eval);
     });
-    if (file.rows == 0 && !warned_of_ids_) {
-      warned_of_ids_ = warn_of_doubtful_ids(index_.recipe, columns, path, log_);
-    }
+    if (file.rows == 0) id_watch_.observe(index_.recipe, columns, path, log_);
     file.rows += std::ssize(rows);
     file.bytes += chunk.bytes.size() * rows.size() / chunk.rows;
   }
@@ -203,7 +202,7 @@ class PrePass {
   AtomicFile offsets_;
   AtomicFile spool_;
   std::vector<LabelWatch> watches_;
-  bool warned_of_ids_ = false;
+  IdWatch id_watch_;
   std::vector<std::string> empty_files_;
 };
 

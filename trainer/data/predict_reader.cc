@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "trainer/data/files.h"
+#include "trainer/data/id_watch.h"
 #include "trainer/data/recipe_columns.h"
 
 namespace shoal {
@@ -74,9 +75,7 @@ class PredictReader::Impl {
           batch.inputs = recipe_.apply(columns);
           if (!rows.starts_file) return;
           const std::lock_guard lock(warning_);
-          if (!warned_of_ids_) {
-            warned_of_ids_ = data::warn_of_doubtful_ids(recipe_, columns, rows.file, log_);
-          }
+          id_watch_.observe(recipe_, columns, rows.file, log_);
         });
     if (!keep_.empty()) batch.kept = read_kept(rows);
     return batch;
@@ -98,7 +97,7 @@ class PredictReader::Impl {
 
   Log log_;
   mutable std::mutex warning_;
-  mutable bool warned_of_ids_ = false;
+  mutable data::IdWatch id_watch_;
   std::vector<Path> files_;
   Recipe recipe_;
   std::vector<std::string> keep_;

@@ -1,9 +1,6 @@
 #include "trainer/data/recipe_columns.h"
 
 #include <algorithm>
-#include <map>
-
-#include "worker/features/text.h"
 
 namespace shoal::data {
 namespace {
@@ -15,46 +12,6 @@ ColumnRequest::Use use_of(const std::string& column, const FeatureSpec& spec) {
     for (const CrossPart& part : cross) is_number |= part.column == column && part.boundaries;
   }
   return is_number ? ColumnRequest::Use::kNumber : ColumnRequest::Use::kText;
-}
-
-// These three give an example and what is wrong with it, or nothing.
-std::string doubt_of_decimals(std::span<const std::string_view> ids) {
-  const auto is_decimal = [](std::string_view id) {
-    return id.ends_with(".0") && parse_integer(id);
-  };
-  const auto example = std::ranges::find_if(ids, is_decimal);
-  // Among others such as 7.5, it is meant as it stands.
-  const auto is_other = [&](std::string_view id) {
-    return id.find('.') != id.npos && !is_decimal(id);
-  };
-  if (example == ids.end() || std::ranges::any_of(ids, is_other)) return "";
-  return fmt::format("'{}'. Ids are text, so that is not the id '{}'", *example,
-                     example->substr(0, example->size() - 2));
-}
-
-std::string doubt_of_accents(std::span<const std::string_view> ids) {
-  // In UTF-8, this byte starts the combining accents U+0300 to U+033F and nothing else.
-  const auto example = std::ranges::find_if(
-      ids, [](std::string_view id) { return id.find('\xcc') != id.npos && is_utf8(id); });
-  if (example == ids.end()) return "";
-  return in_quotes(*example) +
-         ", whose accent is a character of its own. Ids are text, so that is not the id with an "
-         "accented letter";
-}
-
-std::string doubt_of_spellings(std::span<const std::string_view> ids) {
-  // Shorter ones are often codes in which the letter case means something.
-  constexpr size_t kFewestLetters = 3;
-  std::map<std::string, std::string_view> seen;
-  for (const std::string_view id : ids) {
-    std::string plain = lower_case(id.ends_with('.') ? id.substr(0, id.size() - 1) : id);
-    if (plain.size() < kFewestLetters) continue;
-    const std::string_view first = seen.emplace(std::move(plain), id).first->second;
-    if (first == id) continue;
-    return fmt::format("{}. Ids are text, so that is not the id {}", in_quotes(id),
-                       in_quotes(first));
-  }
-  return "";
 }
 
 }  // namespace
@@ -82,29 +39,6 @@ std::string describe_element(const Feature& feature, const Layout& layout, int64
     element -= width;
   }
   return fmt::format("input '{}'", feature.input.name);
-}
-
-bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Path& path,
-                          const Log& log) {
-  constexpr size_t kCellsChecked = 256;
-  for (const Feature& feature : recipe.features()) {
-    const Transform transform = feature.spec.transform;
-    if (transform != Transform::kHash && transform != Transform::kVocabulary) continue;
-    for (const std::string& name : feature.raw_columns()) {
-      const Column& column = columns.at(name);
-      if (!column.is_text()) continue;
-      const auto cells = column.text().first(std::min(column.text().size(), kCellsChecked));
-      std::string doubt = doubt_of_decimals(cells);
-      if (doubt.empty()) doubt = doubt_of_accents(cells);
-      if (doubt.empty()) doubt = doubt_of_spellings(cells);
-      if (doubt.empty()) continue;
-      log.warn(
-          "{}: column '{}' has ids such as {}: write them the same way for training and prediction",
-          path.string(), name, doubt);
-      return true;
-    }
-  }
-  return false;
 }
 
 void with_place(const Path& path, const std::function<std::string(int64_t)>& describe_row,

@@ -3,7 +3,6 @@
 #include <functional>
 #include <string>
 
-#include "common/log.h"
 #include "trainer/data/format.h"
 #include "worker/features/recipe.h"
 
@@ -16,12 +15,6 @@ ColumnRequest input_columns(const Recipe& recipe);
 
 // Such as "column 'user'" or "column 'ids'[3]", for an offset into one row of the feature's input.
 std::string describe_element(const Feature& feature, const Layout& layout, int64_t element);
-
-// Warns if the first rows of `columns` have an id that is likely meant as another, and returns
-// whether they do: 7.0, as tools write a column of integers once it has a gap; an accent that is a
-// character of its own; or both Paris and PARIS.
-bool warn_of_doubtful_ids(const Recipe& recipe, const Columns& columns, const Path& path,
-                          const Log& log);
 
 // Calls `work`, which decodes or transforms rows, and adds to an InputError the place at fault:
 // `describe_row` of a RowError's row, or else the file.

@@ -72,8 +72,9 @@ Html tiles(const History& history) {
   const std::span<const Stretch> stretches = history.steps.stretches;
   const Stretch total = total_of(stretches);
   if (const auto& last = history.final_evaluation) {
-    const std::string note = fmt::format("{} step {}", last->is_best ? "best, at" : "evaluated at",
-                                         count_text(last->step));
+    const std::string note =
+        fmt::format("{} step {}", last->is_best ? "the kept model, of" : "evaluated at",
+                    count_text(last->step));
     for (const auto& [name, value] : in_order(*last)) {
       // The table has the rest of each output's.
       if (name.ends_with("/loss")) continue;

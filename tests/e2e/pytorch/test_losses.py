@@ -148,6 +148,7 @@ def test_several_weighted_losses_train_and_score_as_in_pytorch(shoal, workers):
     line = metrics(run, "eval")[-1]
     assert {name: line[name] for name in expected} == pytest.approx(expected, abs=1e-5)
     assert line["loss"] == pytest.approx(sum(w * line[f"{n}/loss"] for n, w in WEIGHTS.items()))
+    assert "are 'small', 'NA', 'x, large'" in shoal("predict", run, "rows.csv").stderr
     table = shoal.predict(run, "rows.csv")
     assert_close(scores(table, "click"), click, 1e-5)
     assert_close(scores(table, "size"), size, 1e-5)

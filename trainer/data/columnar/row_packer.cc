@@ -72,6 +72,21 @@ ArrayPointer uuids_as_text(const arrow::FixedSizeBinaryArray& uuids) {
   return required(text.Finish());
 }
 
+// In UTC, which needs no database of time zones. Whole seconds have no decimals, so that the text
+// does not depend on the unit that the writer chose.
+ArrayPointer timestamps_as_text(const ArrayPointer& times) {
+  const auto unit = static_cast<const arrow::TimestampType&>(*times->type()).unit();
+  const ArrayPointer full =
+      cast_array(required(times->View(arrow::timestamp(unit))), arrow::utf8());
+  arrow::StringBuilder text(arrow::system_memory_pool());
+  for (const std::optional<std::string_view> time : static_cast<const arrow::StringArray&>(*full)) {
+    const size_t last = time ? time->find_last_not_of('0') : 0;
+    const bool is_whole = time && last != time->npos && (*time)[last] == '.';
+    require_ok(time ? text.Append(is_whole ? time->substr(0, last) : *time) : text.AppendNull());
+  }
+  return required(text.Finish());
+}
+
 // The array in its underlying type.
 ArrayPointer unwrapped(const ArrayPointer& array) {
   if (array->type_id() == Type::DICTIONARY) {
@@ -94,11 +109,7 @@ ArrayPointer plain_values(const ArrayPointer& given) {
   if (id == Type::STRING || id == Type::BINARY || !becomes_text(id)) return array;
   if (is_bytes_type(id))
     return cast_array(cast_array(array, arrow::large_binary()), arrow::binary());
-  if (id == Type::TIMESTAMP) {
-    // In UTC, which needs no database of time zones.
-    const auto unit = static_cast<const arrow::TimestampType&>(*array->type()).unit();
-    array = required(array->View(arrow::timestamp(unit)));
-  }
+  if (id == Type::TIMESTAMP) return timestamps_as_text(array);
   return cast_array(array, arrow::utf8());
 }
 
