@@ -61,6 +61,11 @@ def test_a_bad_weight_is_named(shoal, weight, cause):
     assert_error(shoal.attempt_training(job), "clicks.csv line 7", "column 'w'", cause)
 
 
+def test_weights_that_are_all_zero_are_refused(shoal):
+    job = click_job(shoal.folder, click_columns(9) | {"w": [0] * 9}, data={"weight_column": "w"})
+    assert_error(shoal.attempt_training(job), "clicks.csv", "every weight in column 'w'")
+
+
 CLICK = {"output": "logit", "label": "clicked"}
 
 

@@ -98,7 +98,11 @@ def test_a_best_that_cannot_be_compared_or_read_is_forgotten(shoal, change):
     best, last = checkpoint_steps(run)
     if change == "damage":
         os.truncate(run / "checkpoints" / f"step-{best}" / "server-0.bin", 100)
-    rules = {"no rule": {"early_stopping": None}, "another loss": {"loss": "mse"}, "damage": {}}
+    rules = {
+        "no rule": {"early_stopping": None},
+        "another loss": {"losses": [{"weight": 2}]},
+        "damage": {},
+    }
     result = shoal.attempt_training(changed(job, train=rules[change] | {"steps": last}), "--resume")
     assert result.stdout.startswith(f"step {last},"), result.stderr
     assert_same_click_model(shoal, run / "model.onnx", run / "checkpoints" / f"step-{last}")

@@ -12,6 +12,10 @@ constexpr size_t kNegativesShown = 5;
 }  // namespace
 
 void LabelWatch::observe(const Columns& columns, const Tensor& labels, bool eval) {
+  if (label_.type.kind == LabelKind::kWeight && !eval && !positive_in_train_) {
+    positive_in_train_ =
+        std::ranges::any_of(labels.values<float>(), [](float it) { return it > 0; });
+  }
   if (!label_.positive) return;
   const std::span<const float> values = labels.values<float>();
   const Column& column = columns.at(label_.columns[0]);
@@ -24,6 +28,9 @@ void LabelWatch::observe(const Columns& columns, const Tensor& labels, bool eval
 }
 
 void LabelWatch::require_positives(std::string_view train_files) const {
+  if (label_.type.kind == LabelKind::kWeight && !positive_in_train_) {
+    throw InputError("every weight in column '{}' of {} is 0", label_.columns[0], train_files);
+  }
   if (!label_.positive || positive_in_train_) return;
   throw InputError(
       "data.positive = \"{}\" never occurs in column '{}' of {}, whose first label is \"{}\"",

@@ -8,8 +8,8 @@
 
 namespace shoal::data {
 
-// Finds signs that a label's `positive` is misspelled, in the job or in the data. It does nothing
-// for a label without one. For one thread.
+// Finds signs that a label's `positive` is misspelled, in the job or in the data, and weights
+// that are all 0. For one thread.
 class LabelWatch {
  public:
   explicit LabelWatch(LabelSpec label) : label_(std::move(label)) {}
