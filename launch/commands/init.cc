@@ -9,6 +9,7 @@
 #include "launch/init/job_text.h"
 #include "launch/init/model_match.h"
 #include "launch/init/model_output.h"
+#include "launch/init/odd_labels.h"
 #include "trainer/data/column_request.h"
 #include "trainer/model/batch_probe.h"
 #include "trainer/run_files.h"
@@ -161,6 +162,33 @@ std::vector<init::InputPlan> matched_inputs(Graph model, const init::LabelTally&
   return inputs;
 }
 
+bool makes_ids(const init::InputPlan& input) {
+  return input.spec.transform == Transform::kHash || input.spec.transform == Transform::kVocabulary;
+}
+
+void warn_of_boolean_ids(const init::JobDraft& draft, const Log& log) {
+  for (const init::InputPlan& input : draft.inputs | std::views::filter(makes_ids)) {
+    for (const init::ColumnProfile& column : draft.columns) {
+      if (!column.is_boolean || std::ranges::count(input.spec.columns, column.name) == 0) continue;
+      log.warn(
+          "input '{}' takes column {} as ids, so 'True', 'TRUE' and 'true' differ: write them the "
+          "same way for training and prediction",
+          input.name, in_quotes(column.name));
+    }
+  }
+}
+
+// Which words make a row a bad one is known only now that the inputs are.
+void drop_skipped_labels(init::DataSource source, const init::JobDraft& draft,
+                         init::Sample& sample) {
+  if (source.max_bad_rows == 0) return;
+  for (const init::InputPlan& input : draft.inputs) {
+    if (makes_ids(input) || input.spec.length) continue;
+    std::ranges::copy(input.spec.columns, std::back_inserter(source.number_columns));
+  }
+  if (!source.number_columns.empty()) sample = init::sample_data(source, Log());
+}
+
 struct RowCounts {
   int64_t labelled;
   int64_t sampled;
@@ -169,33 +197,47 @@ struct RowCounts {
 RowCounts look_at_data(const InitOptions& options, const std::optional<Graph>& own_model,
                        init::JobDraft& draft, const Log& log) {
   init::DataSource source = source_of(options);
-  const init::Sample sample = init::sample_data(source, log);
+  init::Sample sample = init::sample_data(source, log);
   const init::LabelTally& labels = sample.labels;
+  // Before the warnings that the row's other cells would cause.
+  if (options.max_bad_rows == 0) init::refuse_totals(labels);
   if (source.names.empty()) source.names = sample.assumed_names;
   draft.names = source.names;
   draft.label = labels.columns.size() == 1 ? labels.columns[0] : options.label;
   draft.columns =
       init::profile_columns(sample, {options.ids, options.numbers, options.max_bad_rows}, log);
-  count_unlabelled_rows(labels, draft, log);
+  init::DataSource eval_source = source;
   std::optional<init::Sample> eval;
   if (options.eval) {
-    source.patterns = {*options.eval};
-    source.may_lack_ignored = true;
-    eval = init::sample_data(source, log);
+    eval_source.patterns = {*options.eval};
+    eval_source.may_lack_ignored = true;
+    eval = init::sample_data(eval_source, log);
     widen_for_eval(draft.columns, *eval);
-    count_unlabelled_rows(eval->labels, draft, log);
   }
+  draft.inputs = own_model ? init::inputs_as_made(*own_model, draft.columns, sample.rows)
+                           : init::plan_inputs(draft.columns, sample.rows);
+  const bool is_generated = !draft.inputs.empty();
+  if (own_model && !is_generated) {
+    draft.inputs = matched_inputs(*own_model, labels, draft.columns, log);
+  }
+  warn_of_boolean_ids(draft, log);
+  drop_skipped_labels(source, draft, sample);
+  init::refuse_totals(labels);
+  count_unlabelled_rows(labels, draft, log);
   const init::TargetChoices choices{options.positive, options.loss};
-  if (own_model) {
-    draft.inputs = init::inputs_as_made(*own_model, draft.columns, sample.rows);
-    if (draft.inputs.empty()) draft.inputs = matched_inputs(*own_model, labels, draft.columns, log);
-    draft.target = init::fit_target(*own_model, draft.inputs, labels, choices, log);
+  draft.target = own_model ? init::fit_target(*own_model, draft.inputs, labels, choices, log)
+                           : init::choose_target(labels, choices, log);
+  init::warn_of_odd_labels(labels, draft.target, log);
+  if (is_generated) {
+    draft.target.loss_weight = init::loss_weight_for(draft.target, labels);
   } else {
-    draft.target = init::choose_target(labels, choices, log);
-    draft.inputs = init::plan_inputs(draft.columns, sample.rows);
+    init::warn_of_label_scale(draft.target, log);
   }
   if (eval && options.eval) {
     require_eval_columns(draft, *eval, *options.eval);
+    drop_skipped_labels(eval_source, draft, *eval);
+    init::refuse_totals(eval->labels);
+    count_unlabelled_rows(eval->labels, draft, log);
     init::admit_eval_labels(draft.target, labels, eval->labels, /*may_grow=*/!own_model);
   }
   return {sample.rows - labels.rows_with_gaps, sample.sampled_rows};

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "launch/init/list_format.h"
+#include "launch/init/number_format.h"
 #include "trainer/data/column_request.h"
 #include "worker/features/feature_spec.h"
 #include "worker/features/text.h"
@@ -25,6 +26,8 @@ constexpr int64_t kSmallestImage = 64;
 constexpr int64_t kLongestIdList = 100;
 constexpr int64_t kWidestDenseVector = 2048;
 
+constexpr std::string_view kLongIntegers = "long integers";
+
 enum class Choice { kNone, kId, kNumber };
 
 bool names_an_id(std::string_view name) {
@@ -38,6 +41,14 @@ bool names_an_id(std::string_view name) {
   const std::string& last = words.back();
   return words.front() == "id" || std::ranges::count(kIdWords, last) > 0 ||
          (last.ends_with("id") && std::ranges::count(kOtherWords, last) == 0);
+}
+
+bool names_an_amount(std::string_view name) {
+  constexpr auto kWords = std::to_array<std::string_view>(
+      {"amount", "assets", "balance", "budget", "bytes", "cost", "duration", "gdp", "income",
+       "population", "price", "profit", "revenue", "salary", "sales", "size", "total", "volume"});
+  const std::vector<std::string> words = words_of(name);
+  return !words.empty() && std::ranges::count(kWords, words.back()) > 0;
 }
 
 bool has_range(const std::string& name) {
@@ -58,6 +69,8 @@ struct Spelling {
   std::vector<double> values;
   int64_t words = 0;
   std::string_view first_word;
+  int64_t first_word_row = INT64_MAX;
+  int64_t booleans = 0;
   bool has_leading_zeros = false;
   bool has_only_digits = true;  // Or a sign before them.
   size_t shortest = SIZE_MAX;
@@ -66,22 +79,30 @@ struct Spelling {
   int64_t present() const { return std::ssize(values) + words; }
 };
 
-Spelling read_cells(const std::vector<std::string>& cells, NumberSummary& numbers) {
+Spelling read_cells(const std::vector<std::string>& cells, const std::vector<int64_t>& rows,
+                    NumberSummary& numbers) {
   Spelling spelling;
-  for (const std::string_view cell : cells) {
-    const std::optional<double> number = parse_number(cell);
-    if (number && std::isnan(*number)) {
-      numbers.add(*number);
-      continue;
-    }
-    spelling.distinct.insert(cell);
-    if (!number || !std::isfinite(static_cast<float>(*number))) {
-      if (spelling.words == 0) spelling.first_word = cell;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const std::string_view cell = cells[i];
+    const std::optional<double> number = read_number(cell);
+    if (!number) {
+      if (rows[i] < spelling.first_word_row) {
+        spelling.first_word = cell;
+        spelling.first_word_row = rows[i];
+      }
+      spelling.distinct.insert(cell);
       ++spelling.words;
       continue;
     }
     numbers.add(*number);
+    if (std::isnan(*number)) continue;
     spelling.values.push_back(*number);
+    if (const std::optional<bool> truth = parse_boolean(cell)) {
+      spelling.distinct.insert(*truth ? "true" : "false");
+      ++spelling.booleans;
+      continue;
+    }
+    spelling.distinct.insert(cell);
     const std::string_view digits = cell.substr(cell[0] == '-' ? 1 : 0);
     spelling.has_only_digits &= is_digits(digits);
     spelling.has_leading_zeros |= cell.size() > 1 && cell[0] == '0' && is_digits(cell);
@@ -99,12 +120,13 @@ class ColumnJudge {
       : sample_(sample),
         column_(column),
         profile_(profile),
-        spelling_(read_cells(column.cells, profile.numbers)) {
+        spelling_(read_cells(column.cells, sample.row_numbers, profile.numbers)) {
     profile.distinct = std::ssize(spelling_.distinct);
     profile.is_numeric =
         spelling_.words == 0 ||
         (has_stray_words() && static_cast<double>(spelling_.words) <=
                                   static_cast<double>(max_bad_rows) * sampled_share());
+    profile.is_boolean = profile.is_numeric && has_only_booleans();
   }
 
   void decide(Choice choice, const Log& log) {
@@ -117,19 +139,26 @@ class ColumnJudge {
     if (choice == Choice::kId) return as_id("as --id says");
     if (choice == Choice::kNumber) {
       if (profile_.is_numeric) return as_number();
-      throw InputError("--number {}: the column has {}, which is not a finite number", column_.name,
-                       in_quotes(spelling_.first_word));
+      throw InputError("--number {}: the column has {}, which is not a finite number; {}",
+                       column_.name, first_word_and_place(), remedy());
     }
-    if (profile_.distinct == 1) {
+    if (profile_.distinct == 1 && !profile_.is_mark()) {
       if (profile_.numbers.gaps > 0) return as_id("a mark");
       return leave_out(fmt::format("always {}", in_quotes(*spelling_.distinct.begin())));
     }
     if (!profile_.is_numeric) return decide_on_text(log);
+    // As ids, "True" and "true" would differ, and each program writes its own.
+    if (profile_.is_boolean) return as_number();
     if (is_row_number()) return leave_out("it numbers the rows");
     const std::string_view sign = sign_of_an_id();
     if (sign.empty()) return as_number();
-    if (is_unique()) return leave_out("an id that differs in every row");
-    as_id(sign);
+    if (!is_unique()) return as_id(sign);
+    leave_out("an id that differs in every row");
+    if (sign != kLongIntegers) return;
+    log.warn(
+        "column {} is left out, because its long integers differ in every row, as ids do; if they "
+        "are amounts or times, pass it with --number",
+        in_quotes(column_.name));
   }
 
  private:
@@ -144,8 +173,8 @@ class ColumnJudge {
     const bool is_image = list.shortest == list.longest && list.longest >= kSmallestImage &&
                           numbers.high <= UINT8_MAX && !names_an_id(column_.name);
     const bool is_vector =
-        choice == Choice::kNumber ||
-        (choice == Choice::kNone && profile_.is_numeric && (!numbers.are_integers || is_image));
+        choice == Choice::kNumber || (choice == Choice::kNone && profile_.is_numeric &&
+                                      (!numbers.are_integers || is_image || list.has_booleans));
     profile_.use = is_vector ? ColumnUse::kVector : ColumnUse::kIdList;
     const bool keeps_all = is_vector || sample_.is_libsvm;
     profile_.row_shape = {keeps_all ? list.longest : std::min(list.usual, kLongestIdList)};
@@ -154,18 +183,54 @@ class ColumnJudge {
   }
 
   void decide_on_text(const Log& log) {
-    if (has_stray_words() || is_number_with_commas(spelling_.first_word)) {
-      log.warn(
-          "column {} looks like numbers, but {} is not one, so it is read as text; with "
-          "--max-bad-rows, such rows are skipped instead",
-          in_quotes(column_.name), in_quotes(spelling_.first_word));
+    const bool is_nearly_numbers = has_stray_words() || are_formatted_numbers(spelling_.distinct);
+    if (is_unique()) {
+      leave_out(is_nearly_numbers
+                    ? fmt::format("{} is not a number", in_quotes(spelling_.first_word))
+                    : "text that differs in every row");
+    } else {
+      as_id("text");
     }
-    if (is_unique()) return leave_out("text that differs in every row");
-    as_id("text");
+    if (!is_nearly_numbers) return;
+    log.warn("column {} is {}: it looks like numbers, but has {}; {}", in_quotes(column_.name),
+             is_unique() ? "left out" : "taken for ids", first_word_and_place(), remedy());
+  }
+
+  std::string first_word_and_place() const {
+    return fmt::format("{} at {}", in_quotes(spelling_.first_word),
+                       sample_.describe_row(spelling_.first_word_row));
+  }
+
+  // For a column that its words keep from being numbers.
+  std::string remedy() const {
+    if (are_formatted_numbers(spelling_.distinct)) {
+      return "save it as plain numbers, with no currency sign, percent sign or thousands separator";
+    }
+    if (!has_stray_words()) return "correct or empty such cells";
+    const double rows = std::ceil(static_cast<double>(spelling_.words) / sampled_share());
+    return fmt::format("correct or empty such cells, or skip their rows with --max-bad-rows {}{}",
+                       static_cast<int64_t>(rows), sampled_share() < 1 ? " or more" : "");
+  }
+
+  bool has_only_booleans() const {
+    return spelling_.booleans > 0 && profile_.numbers.are_integers && profile_.numbers.low >= 0 &&
+           profile_.numbers.high <= 1;
   }
 
   bool has_stray_words() const {
-    return profile_.distinct > kFewValues && spelling_.words * 10 < spelling_.present();
+    return (profile_.distinct > kFewValues || has_only_booleans()) &&
+           spelling_.words * 10 < spelling_.present();
+  }
+
+  // Ids fill their range evenly, which is then 3.5 deviations wide, and are not all round.
+  bool are_amounts() const {
+    constexpr double kWidestEvenRange = 4.5;
+    if (names_an_amount(column_.name)) return true;
+    if (spelling_.longest >= kDigitsBeyondDoubles || profile_.distinct <= kFewValues) return false;
+    const NumberSummary& numbers = profile_.numbers;
+    const auto is_round = [](double value) { return std::fmod(value, 1000) == 0; };
+    return std::ranges::all_of(spelling_.values, is_round) ||
+           (is_unique() && numbers.high - numbers.low > kWidestEvenRange * numbers.deviation());
   }
 
   double sampled_share() const {
@@ -193,7 +258,7 @@ class ColumnJudge {
     if (names_an_id(column_.name)) return "by its name";
     if (!spelling_.has_only_digits) return "";
     if (spelling_.shortest >= kCodeDigits || spelling_.longest >= kDigitsBeyondDoubles) {
-      return "long integers";
+      return are_amounts() ? "" : kLongIntegers;
     }
     // Two values are as well a number as an id.
     const bool has_few = profile_.distinct > 2 && profile_.distinct <= kFewValues &&
@@ -216,8 +281,14 @@ class ColumnJudge {
   void as_number() {
     const NumberSummary& numbers = profile_.numbers;
     profile_.use = is_skewed() ? ColumnUse::kSkewedNumber : ColumnUse::kNumber;
-    profile_.reason =
-        fmt::format("from {:.7g} to {:.7g}{}", numbers.low, numbers.high, missing(numbers.gaps));
+    profile_.reason = profile_.is_boolean
+                          ? "true is 1 and false 0"
+                          : fmt::format("from {:.7g} to {:.7g}", numbers.low, numbers.high);
+    profile_.reason += missing(numbers.gaps);
+    if (spelling_.words > 0) {
+      profile_.reason +=
+          fmt::format("; rows with words such as {} are skipped", in_quotes(spelling_.first_word));
+    }
     for (const double value : spelling_.values) {
       profile_.logarithms.add(std::log1p(std::max(value, 0.0)));
     }

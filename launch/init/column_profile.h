@@ -21,12 +21,15 @@ struct ColumnProfile {
   bool is_sparse = false;   // libsvm's vector, which fills any input that is at least as wide.
   std::string weighs;       // Of a list of numbers: the list of ids that they belong to, if any.
   bool is_numeric = false;  // It can be read as numbers, whatever its use.
+  bool is_boolean = false;  // Written as "true" and "false".
   int64_t distinct = 0;
   NumberSummary numbers;
   NumberSummary logarithms;  // Of a skewed number, as the model will get them.
 
   int64_t width() const { return element_count(row_shape); }
   bool is_number() const { return use == ColumnUse::kNumber || use == ColumnUse::kSkewedNumber; }
+  // True or empty, where the mean would hide the gaps.
+  bool is_mark() const { return is_boolean && numbers.low == 1 && numbers.gaps > 0; }
   // Such as "id" or "left out".
   std::string_view kind() const;
 };

@@ -31,8 +31,13 @@ class InputPlanner {
   explicit InputPlanner(const std::vector<ColumnProfile>& columns) : columns_(columns) {}
 
   void add_numbers() {
-    add("numbers", Role::kNumbers, of_use(ColumnUse::kNumber),
-        {.transform = Transform::kStandardize}, "A missing number becomes the column's mean.");
+    const ColumnList marks =
+        columns_where(columns_, [](const auto& it) { return it.is_number() && it.is_mark(); });
+    ColumnList numbers = of_use(ColumnUse::kNumber);
+    std::erase_if(numbers, [](const ColumnProfile* it) { return it->is_mark(); });
+    add("numbers", Role::kNumbers, numbers, {.transform = Transform::kStandardize},
+        "A missing number becomes the column's mean.");
+    add("marks", Role::kNumbers, marks, {.missing = 0}, "True, or else empty.");
     const ColumnList skewed = of_use(ColumnUse::kSkewedNumber);
     add("skewed_numbers", Role::kNumbers, skewed,
         {.transform = Transform::kLog1p, .missing = 0, .clip = std::pair(0.0, HUGE_VAL)},

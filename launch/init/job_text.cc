@@ -72,6 +72,7 @@ class JobWriter {
     write_data();
     for (const InputPlan& input : draft_.inputs) write_input(input);
     write_training();
+    write_loss_weight();
     table("cluster");
     comment("The result is the same with more of either.");
     key("workers", 1);
@@ -196,6 +197,13 @@ class JobWriter {
         draft_.target.task == Task::kBinary || draft_.target.task == Task::kClasses;
     key("early_stopping",
         has_classes ? "{ patience = 5, min_delta = 0.0001 }" : "{ patience = 5 }");
+  }
+
+  void write_loss_weight() {
+    if (!draft_.target.loss_weight) return;
+    table("[train.losses]");
+    comment("Brings the loss to about 1, as labels of this size would upset the optimizer.");
+    key("weight", fmt::format("{:.1e}", *draft_.target.loss_weight));
   }
 
   const JobDraft& draft_;

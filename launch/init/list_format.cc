@@ -1,8 +1,8 @@
 #include "launch/init/list_format.h"
 
-#include <ranges>
 #include <vector>
 
+#include "launch/init/number_format.h"
 #include "worker/features/text.h"
 
 namespace shoal::init {
@@ -34,8 +34,8 @@ ListFormat measure_lists(const std::unordered_set<std::string_view>& cells,
     format.items += std::ssize(items);
     for (const std::string_view item : items) {
       distinct.insert(item);
-      const double number = parse_number(item).value_or(NAN);
-      format.numbers.add(std::isfinite(static_cast<float>(number)) ? number : NAN);
+      format.numbers.add(read_number(item).value_or(NAN));
+      format.has_booleans = format.has_booleans || parse_boolean(item).has_value();
     }
   }
   std::ranges::sort(lengths);
@@ -47,10 +47,7 @@ ListFormat measure_lists(const std::unordered_set<std::string_view>& cells,
 }
 
 std::optional<ListFormat> find_list_format(const std::unordered_set<std::string_view>& cells) {
-  const auto is_number = [](std::string_view cell) {
-    return parse_number(cell) || is_number_with_commas(cell);
-  };
-  if (std::ranges::all_of(cells, is_number)) return std::nullopt;
+  if (are_formatted_numbers(cells)) return std::nullopt;
   for (const std::string_view separator : {"|", ";", ",", " "}) {
     const auto is_split = [&](std::string_view cell) { return cell.find(separator) != cell.npos; };
     if (std::ranges::count_if(cells, is_split) * 5 < std::ssize(cells)) continue;
@@ -58,16 +55,6 @@ std::optional<ListFormat> find_list_format(const std::unordered_set<std::string_
     if (are_lists(format, std::ssize(cells))) return format;
   }
   return std::nullopt;
-}
-
-bool is_number_with_commas(std::string_view text) {
-  std::string rest(text);
-  const size_t commas = std::erase(rest, ',');
-  if (commas == 0 || rest.empty() || !parse_number(rest)) return false;
-  const std::string_view whole = text.substr(0, text.find('.'));
-  if (commas == 1 && whole == text) return true;
-  return std::ranges::all_of(std::views::split(whole, ',') | std::views::drop(1),
-                             [](const auto& group) { return std::ranges::distance(group) == 3; });
 }
 
 }  // namespace shoal::init

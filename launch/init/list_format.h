@@ -17,6 +17,7 @@ struct ListFormat {
   int64_t items = 0;
   int64_t distinct_items = 0;
   NumberSummary numbers;  // An item that is a word counts as a gap.
+  bool has_booleans = false;
 };
 
 // `cells` must not be empty.
@@ -25,8 +26,5 @@ ListFormat measure_lists(const std::unordered_set<std::string_view>& cells,
 
 // How a column's distinct cells hold lists, if they do. Free text is a list of words.
 std::optional<ListFormat> find_list_format(const std::unordered_set<std::string_view>& cells);
-
-// Such as "1,5" or "12,000.50".
-bool is_number_with_commas(std::string_view text);
 
 }  // namespace shoal::init

@@ -62,6 +62,9 @@ void feed_ids(const Graph& model, const ModelInput& input, const Sources& column
     plan.comment = "The model computes with these integers, so it gets them as they are.";
   } else if (are_row_numbers(columns, *input.table_rows) || was_made_for(model, input, columns)) {
     plan.comment = "Taken for the numbers of a table's rows. For other ids: transform = \"hash\"";
+  } else if (columns.size() == 1 && columns[0]->is_boolean && *input.table_rows > 1) {
+    plan.spec.missing = *input.table_rows > 2 ? 2 : 0;
+    plan.comment = "False picks the table's row 0, and true row 1.";
   } else if (can_hash(model, input)) {
     plan.spec.transform = Transform::kHash;
     plan.comment = "Each id gets a new row, so the rows in the model's file are not used.";
@@ -81,6 +84,11 @@ void feed_numbers(const ModelInput& input, const Sources& columns, InputPlan& pl
     return;
   }
   plan.spec = is_array ? vector_spec(first) : FeatureSpec{.transform = Transform::kStandardize};
+  const auto has_other_gaps = [](const auto* it) { return it->numbers.gaps > 0 && !it->is_mark(); };
+  if (std::ranges::any_of(columns, &ColumnProfile::is_mark) &&
+      std::ranges::none_of(columns, has_other_gaps)) {
+    plan.spec.missing = 0;
+  }
   if (plan.spec.transform != Transform::kNone) {
     plan.comment = "Remove the transform if the model expects the numbers as they are.";
   }

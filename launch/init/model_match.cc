@@ -161,7 +161,7 @@ class Matcher {
       return 0;
     }
     if (ids ? !column.numbers.are_integers : !column.is_numeric) return -1;
-    return column.use == ColumnUse::kLeftOut ? 2 : 1;
+    return column.use == ColumnUse::kLeftOut || column.is_boolean ? 2 : 1;
   }
 
   // In the file's order.
@@ -211,11 +211,15 @@ class Matcher {
       inputs.push_back(fmt::format("'{}' {} {}", input.name, input.dtype, describe_shape(input)));
     }
     throw InputError(
-        "{}: no columns fill input '{}', which takes {} ({} a row); the data has {} left. The "
-        "inputs are {}, and the columns {}. Name columns like the inputs, or write [data.inputs] "
+        "{}: no columns fill input '{}', which takes {} ({} a row); {}. The "
+        "inputs are {}, and all the columns {}. Name columns like the inputs, or write "
+        "[data.inputs] "
         "by hand",
         model_.source, slot.input.name, slot.takes_ids ? "ids" : "numbers",
-        slot.has_any_width() ? "any number" : fmt::to_string(slot.width()), total_width(share),
+        slot.has_any_width() ? "any number" : fmt::to_string(slot.width()),
+        share.empty() ? "no free column is of that kind"
+                      : fmt::format("the free columns of that kind give {}: {}", total_width(share),
+                                    some_of(names_of(share))),
         fmt::join(inputs, ", "), some_of(names_of(all_), 20));
   }
 

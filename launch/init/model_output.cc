@@ -74,6 +74,17 @@ std::optional<InputPlan> find_label_input(const Graph& model, const LabelTally& 
       input->name, {.columns = labels.columns}, "The label, for the model's own loss."};
 }
 
+void warn_of_label_scale(const Target& target, const Log& log) {
+  constexpr double kFar = 100;
+  const double size = std::hypot(target.center, target.spread);
+  if (target.task != Task::kRegression || (size < kFar && size > 1 / kFar)) return;
+  log.warn(
+      "the labels have mean {:.3g} and deviation {:.3g}, but an untrained model gives numbers of "
+      "about 1 and may never get there; unless yours is trained or scales its output, rescale the "
+      "labels, or leave out --model for a model that does",
+      target.center, target.spread);
+}
+
 Target fit_target(const Graph& model, const std::vector<InputPlan>& inputs,
                   const LabelTally& labels, TargetChoices choices, const Log& log) {
   if (computes_its_loss(model)) {

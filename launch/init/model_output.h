@@ -21,4 +21,7 @@ std::optional<InputPlan> find_label_input(const Graph& model, const LabelTally& 
 Target fit_target(const Graph& model, const std::vector<InputPlan>& inputs,
                   const LabelTally& labels, TargetChoices choices, const Log& log);
 
+// Of amounts that are far from what an untrained model gives.
+void warn_of_label_scale(const Target& target, const Log& log);
+
 }  // namespace shoal::init

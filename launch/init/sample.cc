@@ -1,6 +1,8 @@
 #include "launch/init/sample.h"
 
 #include "common/random.h"
+#include "launch/init/number_format.h"
+#include "trainer/data/array_files.h"
 #include "trainer/data/bad_rows.h"
 #include "trainer/data/files.h"
 #include "trainer/data/recipe_columns.h"
@@ -21,6 +23,9 @@ struct FileRows {
   const Path& path;
   const data::Layout& layout;
   std::vector<data::RowRef> rows;
+  int64_t chunk_start = 0;  // The rows before their chunk, in all the files.
+
+  int64_t number(int64_t row) const { return chunk_start + rows[row].index; }
 
   std::string describe(int64_t row) const {
     return data::format_of(layout).describe(path, rows[row]);
@@ -52,14 +57,30 @@ std::vector<std::string> names_in(const data::Layout& layout) {
 std::vector<size_t> places_of(const std::vector<std::string>& wanted, const std::string& purpose,
                               const FileRows& file) {
   const std::vector<std::string> present = names_in(file.layout);
-  const std::string_view hint =
-      file.layout.csv.has_header ? "" : "; it has no header, so name its columns with --names";
+  std::string_view hint;
+  if (!file.layout.csv.has_header) hint = "; it has no header, so name its columns with --names";
+  if (present.empty() && file.layout.format == "jsonl") {
+    hint =
+        ", as its values are objects. Save it with one row a line: in pandas, "
+        "to_json(path, orient=\"records\", lines=True)";
+  }
   std::vector<size_t> places;
   places.reserve(wanted.size());
   for (const std::string& name : wanted) {
     places.push_back(data::ColumnRequest::find({name, purpose}, present, file.path, hint));
   }
   return places;
+}
+
+// As in a job, any word for labels names the second file of a pair of arrays.
+std::string label_in(const FileRows& file, const std::string& label) {
+  const std::vector<std::string> present = names_in(file.layout);
+  if (file.layout.format != "npz" || data::is_among({label, "--label"}, present)) return label;
+  const std::optional<Path> second = data::label_array_of(file.path);
+  const std::initializer_list<std::string_view> words = {"y", "label", "labels", "target",
+                                                         "targets"};
+  return second && std::ranges::count(words, lower_case(label)) > 0 ? data::array_word(*second)
+                                                                    : label;
 }
 
 std::string cell_of(const Column& column, int64_t row) {
@@ -78,7 +99,7 @@ bool has_words(const Column& column) {
 }
 
 // Returns whether there is a label. As for the trainer, among words "None" is a class.
-bool add_label(LabelTally& tally, std::string_view text, bool is_among_words) {
+bool add_label(LabelTally& tally, std::string_view text, bool is_among_words, int64_t row) {
   const std::optional<double> number =
       text == "None" && is_among_words ? std::nullopt : parse_number(text);
   if (number && std::isnan(*number)) return false;
@@ -92,6 +113,7 @@ bool add_label(LabelTally& tally, std::string_view text, bool is_among_words) {
     ++known->second;
   } else if (tally.counts.size() < LabelTally::kMaxDistinct) {
     tally.counts.emplace(text, 1);
+    tally.first_rows.emplace(text, row);
   }
   return true;
 }
@@ -99,7 +121,10 @@ bool add_label(LabelTally& tally, std::string_view text, bool is_among_words) {
 void add_labels(LabelTally& tally, const FileRows& rows, const std::vector<size_t>& places) {
   std::vector<bool> has_gap(rows.rows.size());
   tally.width = 0;
-  for (const Column& column : rows.decode(places)) {
+  const std::vector<Column> columns = rows.decode(places);
+  const std::span of_file = std::span(tally.largest_by_file).last(columns.size());
+  for (size_t place = 0; place < columns.size(); ++place) {
+    const Column& column = columns[place];
     if (column.is_list()) {
       throw InputError("{}: the label is a list; give each of its items a column",
                        rows.path.string());
@@ -107,14 +132,51 @@ void add_labels(LabelTally& tally, const FileRows& rows, const std::vector<size_
     tally.width += column.width();
     const bool is_among_words = tally.words > 0 || has_words(column);
     for (int64_t i = 0; i < column.rows() * column.width(); ++i) {
-      if (!add_label(tally, trimmed(column.cell_text(i)), is_among_words))
-        has_gap[i / column.width()] = true;
+      const int64_t row = i / column.width();
+      const std::string text = column.cell_text(i);
+      if (!add_label(tally, trimmed(text), is_among_words, rows.number(row))) has_gap[row] = true;
+      const double number = parse_number(text).value_or(NAN);
+      if (!std::isfinite(number)) continue;
+      tally.largest[place].add(number, rows.number(row));
+      of_file[place].add(number, rows.number(row));
     }
   }
   for (int64_t row = 0; row < std::ssize(has_gap); ++row) {
     if (!has_gap[row]) continue;
     if (tally.rows_with_gaps == 0) tally.first_gap = rows.describe(row);
     ++tally.rows_with_gaps;
+  }
+}
+
+void require_number_cells(const std::string& name, const Column& column) {
+  if (column.is_list() || column.width() != 1) return;
+  for (int64_t row = 0; row < column.rows(); ++row) {
+    const std::string cell = column.cell_text(row);
+    if (read_number(cell)) continue;
+    throw RowError(row,
+                   fmt::format("column '{}': {} is not a finite number", name, in_quotes(cell)));
+  }
+}
+
+void add_text_array(const Column& from, SampledColumn& to) {
+  for (const std::string_view cell : from.text()) {
+    const std::optional<bool> truth = parse_boolean(cell);
+    to.is_text |= !truth && !cell.empty();
+    to.numbers.add(!truth ? NAN : *truth ? 1.0 : 0.0);
+  }
+}
+
+// `files` are by the number of their first row.
+std::string find_row(const std::map<int64_t, Path>& files, const std::vector<std::string>& names,
+                     int64_t row) {
+  const auto& [start, path] = *std::prev(files.upper_bound(row));
+  const data::ColumnRequest request{.names = names, .every_column = true};
+  const auto scanner = data::format_of(path).scan(path, request, nullptr);
+  for (row -= start;;) {
+    const data::Chunk& chunk = scanner->next(kRowsAtOnce, kBytesAtOnce);
+    if (chunk.rows == 0) return path.string();
+    if (row < chunk.rows) return data::format_of(scanner->layout()).describe(path, {&chunk, row});
+    row -= chunk.rows;
   }
 }
 
@@ -129,20 +191,27 @@ class Sampler {
     const auto scanner = data::format_of(path).scan(path, request, nullptr);
     std::vector<size_t> labels;
     std::vector<size_t> others;
+    const int64_t file_start = scanned_rows_;
+    files_[file_start] = path;
     for (;;) {
       const data::Chunk& chunk = scanner->next(kRowsAtOnce, kBytesAtOnce);
       if (chunk.rows == 0) return;
-      FileRows rows{path, scanner->layout(), data::all_rows(chunk)};
+      FileRows rows{path, scanner->layout(), data::all_rows(chunk), scanned_rows_};
+      scanned_rows_ += chunk.rows;
       if (bad_rows_.allows_any()) drop_bad_rows(rows);
       if (rows.rows.empty()) continue;
       if (capacity_ == 0 && is_unnamed_criteo(rows.layout)) {
         source_.names = expand_ranges({"label", "I{1..13}", "C{1..26}"});
+        scanned_rows_ = file_start;
         return read(path);
       }
       if (capacity_ == 0) start(rows);
       if (labels.empty()) {
         labels = places_of(sample_.labels.columns, "--label", rows);
         others = places_of(other_names_, "the job for the earlier files", rows);
+        for (const std::string& name : sample_.labels.columns) {
+          sample_.labels.largest_by_file.push_back({name});
+        }
       }
       add_labels(sample_.labels, rows, labels);
       take_some(rows, others);
@@ -152,6 +221,10 @@ class Sampler {
   Sample finish() {
     if (sample_.rows == 0) throw InputError("{} has no rows", source_.patterns[0].string());
     std::ranges::move(ignored_, std::back_inserter(sample_.columns));
+    sample_.describe_row = [files = files_, names = source_.names](int64_t row) {
+      return find_row(files, names, row);
+    };
+    sample_.labels.describe_row = sample_.describe_row;
     return std::move(sample_);
   }
 
@@ -162,7 +235,12 @@ class Sampler {
       return std::ranges::count(ignored_, column.name, &SampledColumn::name) > 0;
     });
     const auto decode = [&](std::span<const data::RowRef> rows) {
-      data::format_of(layout).decode(layout, rows, data::Spaces::kTrim);
+      const Columns columns = data::format_of(layout).decode(layout, rows, data::Spaces::kTrim);
+      for (const std::string& name : source_.number_columns) {
+        if (const auto it = columns.find(name); it != columns.end()) {
+          require_number_cells(name, it->second);
+        }
+      }
     };
     for (const data::BadRow& bad : data::find_bad_rows(file.rows, decode)) {
       bad_rows_.add(file.path, bad);
@@ -181,8 +259,10 @@ class Sampler {
     const std::vector<std::string> present = other_names_ = names_in(rows.layout);
     sample_.is_libsvm = rows.layout.format == "libsvm";
     if (!rows.layout.csv.has_header) sample_.assumed_names = present;
-    for (const size_t place : places_of(expand_ranges({source_.label}), "--label", rows)) {
+    for (const size_t place :
+         places_of(expand_ranges({label_in(rows, source_.label)}), "--label", rows)) {
       sample_.labels.columns.push_back(present[place]);
+      sample_.labels.largest.push_back({present[place]});
       std::erase(other_names_, present[place]);
     }
     const std::vector<std::string> unlabelled = other_names_;
@@ -202,8 +282,9 @@ class Sampler {
     for (size_t i = 0; i < columns.size(); ++i) {
       const Column& column = columns[i];
       const auto shape = column.width() == 1 ? std::span<const int64_t>() : column.row_shape();
-      sample_.columns.push_back(
-          {other_names_[i], {shape.begin(), shape.end()}, column.is_text(), column.is_list()});
+      sample_.columns.push_back({.name = other_names_[i],
+                                 .row_shape = {shape.begin(), shape.end()},
+                                 .is_list = column.is_list()});
       cells += column.width();
     }
     const int64_t row_bytes = std::ssize(rows.rows[0].chunk->bytes) / std::ssize(rows.rows) + 1;
@@ -222,6 +303,8 @@ class Sampler {
       if (slot >= capacity_) continue;
       taken.rows.push_back(row);
       slots.push_back(slot);
+      if (seen < capacity_) sample_.row_numbers.emplace_back();
+      sample_.row_numbers[slot] = all.chunk_start + row.index;
     }
     sample_.sampled_rows = std::min(sample_.rows, capacity_);
     if (slots.empty()) return;
@@ -235,7 +318,9 @@ class Sampler {
       to.cells.resize(sample_.sampled_rows);
       if (from.width() == 0) return;
       for (int64_t row = 0; row < from.rows(); ++row) to.cells[slots[row]] = cell_of(from, row);
-    } else if (!from.is_text()) {
+    } else if (from.is_text()) {
+      add_text_array(from, to);
+    } else {
       // Each libsvm file is as wide as its own largest index.
       if (from.width() > to.width()) to.row_shape = {from.width()};
       for (const double value : from.numbers().to_vector<double>()) to.numbers.add(value);
@@ -249,6 +334,8 @@ class Sampler {
   std::vector<std::string> other_names_;  // Of the columns that are read, beside the label.
   std::vector<SampledColumn> ignored_;
   int64_t capacity_ = 0;
+  int64_t scanned_rows_ = 0;
+  std::map<int64_t, Path> files_;
 };
 
 }  // namespace

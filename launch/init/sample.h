@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -19,6 +20,7 @@ struct DataSource {
   std::vector<std::string> ignored;  // Columns that are listed, but not read. May be ranges.
   int64_t max_bad_rows = 0;          // That cannot be split into columns, to pass over.
   bool may_lack_ignored = false;
+  std::vector<std::string> number_columns;  // A word in one of them makes its row a bad one.
 };
 
 struct SampledColumn {
@@ -26,14 +28,37 @@ struct SampledColumn {
   static constexpr std::string_view kItemSeparator = "\x1f";
 
   std::string name;
-  Shape row_shape;  // Empty for one value a row.
-  bool is_text = false;
+  Shape row_shape;       // Empty for one value a row.
+  bool is_text = false;  // Of an array: it has words other than "true" and "false".
   bool is_list = false;
   bool is_ignored = false;
   std::vector<std::string> cells;  // Of one value a row: that of each sampled row.
   NumberSummary numbers;           // Of an array of numbers.
 
   int64_t width() const { return element_count(row_shape); }
+};
+
+// The file and line of a row, which is counted from 0 over all the files, bad rows included. It
+// reads that file again, and so is only for messages.
+using DescribeRow = std::function<std::string(int64_t row)>;
+
+// The number farthest from 0 in one column of labels.
+struct LargestLabel {
+  std::string column;
+  double value = 0;
+  int64_t row = 0;
+  double next_size = 0;  // The second farthest's distance.
+  double sum = 0;        // Of all, as is the count.
+  int64_t count = 0;
+
+  void add(double label, int64_t label_row) {
+    sum += label;
+    ++count;
+    next_size = std::max(next_size, std::min(std::abs(label), std::abs(value)));
+    if (std::abs(label) <= std::abs(value)) return;
+    value = label;
+    row = label_row;
+  }
 };
 
 // The labels of all rows, so that no class is missed.
@@ -44,6 +69,10 @@ struct LabelTally {
   int64_t width = 0;                 // Labels in a row.
   // The first kMaxDistinct, without the missing ones.
   std::map<std::string, int64_t, std::less<>> counts;
+  std::map<std::string, int64_t> first_rows;  // Of the same.
+  std::vector<LargestLabel> largest;          // For each column.
+  std::vector<LargestLabel> largest_by_file;  // For each column of each file.
+  DescribeRow describe_row;
   NumberSummary numbers;
   int64_t words = 0;
   std::string first_word;
@@ -54,6 +83,8 @@ struct LabelTally {
 struct Sample {
   int64_t rows = 0;
   int64_t sampled_rows = 0;
+  std::vector<int64_t> row_numbers;  // Of the sampled rows, for `describe_row`.
+  DescribeRow describe_row;
   bool is_libsvm = false;
   // Of files with no header: the names that their columns were given.
   std::vector<std::string> assumed_names;

@@ -196,6 +196,19 @@ Target choose_target(const LabelTally& labels, const TargetChoices& choices, con
   return target;
 }
 
+std::optional<double> loss_weight_for(const Target& target, const LabelTally& labels) {
+  const double spread = target.spread;
+  if (target.task != Task::kRegression || (spread > 1e-2 && spread < 1e6)) return std::nullopt;
+  if (spread < 1e-15 || spread > 1e15) {
+    throw InputError(
+        "the labels in column {} vary by about {:.3g}, and float32 cannot add up squares of that "
+        "size; save them in other units",
+        label_name(labels), spread);
+  }
+  const bool is_squared = target.loss == "mse" || (target.loss == "huber" && spread < 1);
+  return 1 / (is_squared ? spread * spread : spread);
+}
+
 void admit_eval_labels(Target& target, const LabelTally& train, const LabelTally& eval,
                        bool may_grow) {
   if (target.task == Task::kOwnLoss) return;

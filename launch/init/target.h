@@ -19,6 +19,7 @@ struct Target {
   // Where an untrained model should be: the labels' mean and deviation, or the base rate's logit.
   double center = 0;
   double spread = 1;
+  std::optional<double> loss_weight;
   std::string reason;  // For the user, on one line.
 };
 
@@ -29,6 +30,10 @@ struct TargetChoices {
 
 // Throws InputError for labels that nothing can be learned from, or that the choices do not fit.
 Target choose_target(const LabelTally& labels, const TargetChoices& choices, const Log& log);
+
+// For a model that multiplies its output by `target.spread`: a factor for the loss, if without one
+// the gradients would overflow or vanish. Throws InputError if no factor is enough.
+std::optional<double> loss_weight_for(const Target& target, const LabelTally& labels);
 
 // If the model `may_grow`, makes room for classes that only the eval rows have. Throws InputError
 // for labels there that the job would refuse or misread.

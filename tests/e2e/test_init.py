@@ -1,10 +1,13 @@
 """shoal init: what it makes of columns and labels, and the jobs and models that it writes."""
 
+import json
+import struct
 import tomllib
 
 import numpy as np
 import onnx
 import pyarrow
+import pyarrow.ipc
 import pyarrow.parquet
 import pytest
 from harness import (
@@ -188,12 +191,98 @@ def test_columns_are_told_apart(shoal):
         assert_error(result, flag, column)
 
 
-def test_a_word_among_numbers_is_reported(shoal):
-    x = [*np.arange(300) % 50 / 4, "unknown"]
-    write_csv(shoal.folder / "data.csv", x=x, y=np.arange(301) % 2)
-    result = shoal("init", "data.csv", "--label", "y")
-    assert "'unknown'" in lines_starting("warning: column 'x'", result)[0]
+@pytest.mark.parametrize(
+    ("word", "period", "outcome"), [("unknown", 50, "taken for ids"), ("inf", 300, "left out")]
+)
+def test_a_word_among_numbers_is_reported(shoal, word, period, outcome):
+    x = [*np.arange(300) % period / 4, word]
+    write_csv(shoal.folder / "data.csv", x=x, z=np.arange(301) / 7, y=np.arange(301) % 2)
+    (warning,) = lines_starting("warning:", shoal("init", "data.csv", "--label", "y"))
+    for part in (f"'x' is {outcome}", f"'{word}' at data.csv line 302", "--max-bad-rows 1"):
+        assert part in warning
     check(shoal)
+
+
+@pytest.mark.parametrize("flags", [[], ["--model", EXPORTS / "linear.onnx"]])
+def test_booleans_are_the_same_in_any_spelling(shoal, flags):
+    gappy = [True, False, None] * 20
+    ticked = [True, None] * 30
+    for name, spell in (("data.csv", str), ("excel.csv", lambda it: str(it).upper())):
+        cells = [["" if it is None else spell(it) for it in column] for column in (gappy, ticked)]
+        write_csv(shoal.folder / name, user=cells[0], ticked=cells[1], y=[1, 0] * 30)
+    table = pyarrow.table({"user": gappy, "ticked": ticked})
+    pyarrow.parquet.write_table(table, shoal.folder / "new.parquet")
+    _, kinds = init(shoal, *flags)
+    assert (kinds["user"], kinds["ticked"]) == ("number", "number")
+    train(shoal, "--set", "train.steps=2")
+    first = shoal.features("runs/job", "data.csv")
+    if not flags:
+        assert first["marks"].ravel().tolist() == [1, 0] * 30
+    for name in ("excel.csv", "new.parquet"):
+        for key, values in shoal.features("runs/job", name).items():
+            np.testing.assert_array_equal(values, first[key])
+
+
+def test_formatted_numbers_are_never_lists(shoal):
+    amounts = np.random.default_rng(0).uniform(1000, 4000, 300)
+    columns = {
+        "dollars": [f"${it:,.2f}" for it in amounts],
+        "debts": [f"(£{it:,.2f})" if it < 2000 else "-" if it > 3900 else "£5" for it in amounts],
+        "euros": [f"{it:,.2f} €".replace(",", " ").replace(".", ",") for it in amounts],
+        "share": [f"{it / 100:.0f}%" for it in amounts],
+        "spaced": [f"{it // 1000:.0f} {it % 7:03.0f} 000" for it in amounts],
+    }
+    seen = [" ".join(str(101 + (i + j) % 60) for j in range(3 + i % 7)) for i in range(300)]
+    _, kinds = init(shoal, **columns, seen=seen, y=[0, 1] * 150)
+    assert [name for name, kind in kinds.items() if kind == "list of ids"] == ["seen"]
+    command = ("init", "data.csv", "--label", "y", "--force")
+    warnings = lines_starting("warning:", shoal(*command))
+    for name, warning in zip(columns, warnings, strict=True):
+        assert f"'{name}' is {kinds[name].replace('id', 'taken for ids')}" in warning
+        assert "plain numbers" in warning
+    assert_error(shoal.attempt(*command, "--number", "dollars"), "line 2", "no currency sign")
+
+
+def test_long_integers_are_amounts_or_are_left_out_with_a_warning(shoal):
+    generator = np.random.default_rng(0)
+    even = generator.integers(10**8, 10**9, 500)
+    bunched = generator.normal(6e8, 1e8, 500).astype(int)
+    _, kinds = init(shoal, a=even, revenue=even, b=bunched, c=even // 1000 * 1000, y=even % 2)
+    assert [kinds[it] for it in ("a", "revenue", "b", "c")] == ["left out", *["number"] * 3]
+    (warning,) = lines_starting("warning:", shoal("init", "data.csv", "--label", "y", "--force"))
+    assert "'a' is left out" in warning
+    assert "--number" in warning
+
+
+@pytest.mark.parametrize("labels", [[0, 1] * 30, list(np.arange(60) * 1.25)])
+def test_a_row_of_totals_stops_it(shoal, labels):
+    write_csv(shoal.folder / "a.csv", x=np.arange(60) / 7, y=labels)
+    write_csv(shoal.folder / "b.csv", x=[*np.arange(60) / 7, ""], y=[*labels, sum(labels)])
+    result = shoal.attempt("init", "*.csv", "--label", "y")
+    assert_error(result, "b.csv line 62", f"label {sum(labels)} ", "delete the row")
+
+
+@pytest.mark.parametrize(
+    ("labels", "odd", "cause"),
+    [([0, 1] * 30, 7, "one row only"), (list(np.arange(60) / 4), -9999, "over 10 times")],
+)
+def test_a_lone_label_is_reported(shoal, labels, odd, cause):
+    write_csv(shoal.folder / "data.csv", x=np.arange(61) / 7, y=[*labels[:8], odd, *labels[8:]])
+    (warning,) = lines_starting("warning:", shoal("init", "data.csv", "--label", "y"))
+    for part in (cause, str(odd), "data.csv line 10"):
+        assert part in warning
+
+
+@pytest.mark.parametrize("label", ["flag", 30])
+def test_a_skipped_row_adds_no_class(shoal, label):
+    job, _ = init(shoal, "--max-bad-rows", 5, x=["kg", *np.arange(60) / 7], y=[label, *[0, 1] * 30])
+    assert job["train"]["loss"] == "binary_cross_entropy"
+    assert "1 bad" in check(shoal)
+
+
+def test_a_json_object_of_columns_is_explained(shoal):
+    (shoal.folder / "data.json").write_text(json.dumps({"x": {"0": 1.5}, "y": {"0": 1}}))
+    assert_error(shoal.attempt("init", "data.json", "--label", "y"), 'orient="records", lines=True')
 
 
 def test_bad_rows_stop_it_unless_they_are_allowed(shoal):
@@ -258,10 +347,21 @@ def test_the_labels_choose_the_loss(shoal, labels, flags, loss, keys):
     check(shoal)
 
 
-def test_a_regression_learns_labels_of_any_size(shoal):
+@pytest.mark.parametrize(
+    ("architecture", "scale"), [("deepfm", 5e4), ("logistic", 1e12), ("deepfm", 1e-9)]
+)
+def test_a_regression_learns_labels_of_any_size(shoal, architecture, scale):
     x = np.random.default_rng(0).normal(size=500)
-    init(shoal, x=x, y=300_000 + 50_000 * x)
-    assert train(shoal, "--set", "train.steps=400")["rmse"] < 5000
+    init(shoal, "--architecture", architecture, x=x, y=scale * (6 + x))
+    assert train(shoal, "--set", "train.steps=400")["rmse"] < scale / 10
+
+
+def test_labels_far_from_a_models_scale_are_reported(shoal):
+    x = np.arange(60) / 7
+    write_csv(shoal.folder / "data.csv", x1=x, x2=x, y=300_000 + x)
+    result = shoal("init", "data.csv", "--label", "y", "--model", EXPORTS / "linear.onnx")
+    (warning,) = lines_starting("warning:", result)
+    assert "mean 3e+05" in warning
 
 
 def test_classes_are_learned_and_the_eval_file_may_add_one(shoal):
@@ -278,6 +378,7 @@ def test_classes_are_learned_and_the_eval_file_may_add_one(shoal):
     [
         ({"x": [1, 2], "z": [0, 1]}, [], ["no column 'y'", "'x', 'z'"]),
         ({"x": [], "y": []}, [], ["has no rows"]),
+        ({"x": [1, 2, 3], "y": [1e20, 2e20, 4e20]}, [], ["other units"]),
         ({"x": [1, 2], "y": [1, 1]}, [], ["always '1'"]),
         ({"x": [1, 1], "y": [0, 1]}, [], ["no column is of use"]),
         ({"x": [1, 2], "y": ["a", "b"]}, ["--positive", "c"], ["'c' never occurs", "'a', 'b'"]),
@@ -289,7 +390,7 @@ def test_classes_are_learned_and_the_eval_file_may_add_one(shoal):
         (
             {"x": [1, 2], "y": [0, 1]},
             ["--model", EXPORTS / "linear.onnx"],
-            ["input 'x'", "(2 a row)"],
+            ["input 'x'", "(2 a row)", "give 1: 'x'"],
         ),
     ],
 )
@@ -365,6 +466,31 @@ def test_parquet_lists_are_ids_or_vectors(shoal):
     assert (kinds["seen"], kinds["place"]) == ("list of ids", "vector")
     assert job["data"]["inputs"]["seen_items"]["length"] == 3
     check(shoal)
+
+
+def test_arrow_booleans_are_numbers_in_lists_too(shoal):
+    bits = [[i % 2 == 0, i % 3 == 0] for i in range(60)]
+    fixed = pyarrow.array(bits, pyarrow.list_(pyarrow.bool_(), 2))
+    table = pyarrow.table({"list": bits, "array": fixed, "y": [0, 1] * 30})
+    with pyarrow.ipc.new_file(shoal.folder / "data.arrow", table.schema) as file:
+        file.write_table(table)
+    _, kinds = init(shoal, data="data.arrow")
+    assert (kinds["list"], kinds["array"]) == ("vector", "vector")
+    check(shoal)
+
+
+@pytest.mark.parametrize("data", ["X_train.npy", "train-images-idx3-ubyte"])
+def test_a_pair_of_arrays_takes_any_word_for_its_labels(shoal, data):
+    images = np.random.default_rng(0).integers(256, size=(60, 4, 4), dtype=np.uint8)
+    labels = np.arange(60, dtype=np.uint8) % 3
+    np.save(shoal.folder / "X_train.npy", images)
+    np.save(shoal.folder / "y_train.npy", labels)
+    for name, array in (("images-idx3", images), ("labels-idx1", labels)):
+        header = struct.pack(f">{1 + array.ndim}i", 0x800 + array.ndim, *array.shape)
+        (shoal.folder / f"train-{name}-ubyte").write_bytes(header + array.tobytes())
+    job, _ = init(shoal, data=data, label="label")
+    assert job["train"]["loss"] == "cross_entropy"
+    assert "54 train" in check(shoal)
 
 
 @pytest.mark.parametrize("spacing", [1, 100_000])
