@@ -156,7 +156,8 @@ class Load:
 
     def successes(self):
         """Fails unless all are."""
-        assert [it for it in self.replies if it[1] != 200][:3] == []
+        failures = [it for it in self.replies if it[1] != 200]
+        assert not failures, failures[:3]
         return [reply for _, _, reply in self.replies]
 
     def __enter__(self):

@@ -41,7 +41,7 @@ def probe(shoal):
 def start_job(shoal, train=None, **output):
     job = click_job(shoal.folder, click_columns(8000, users=3000), train=train or {}, output=output)
     process = shoal.start_training(changed(job, train={"steps": 10**8}))
-    wait_until((shoal.folder / "run").exists, "the job to start")
+    wait_until((shoal.folder / "run" / "graph.onnx").exists, "the job to start")
     return job, process
 
 
@@ -91,7 +91,7 @@ def test_serving_finds_the_secret_of_a_job_on_tcp(shoal, encryption):
     cluster = {"interface": "127.0.0.1", "transport": "tcp", "encryption": encryption}
     job = click_job(shoal.folder, cluster=cluster, output={"publish_every": EVERY})
     process = shoal.start_training(changed(job, train={"steps": 10**8}))
-    wait_until((shoal.folder / "run").exists, "the job to start")
+    wait_until((shoal.folder / "run" / "graph.onnx").exists, "the job to start")
     with (
         Served(shoal, "run", ranks=2) as served,
         Load(served, "run", probe(shoal), threads=1) as load,
@@ -255,7 +255,7 @@ def test_a_job_that_stops_early_ends_up_served_at_its_best_step(shoal):
     crosses = [["user", "city"], ["city", {"column": "age", "boundaries": [40]}]]
     job["data"]["inputs"]["ids"] = {"crosses": crosses, "transform": "hash"}
     process = shoal.start_training(job)
-    wait_until((shoal.folder / "run").exists, "the job to start")
+    wait_until((shoal.folder / "run" / "graph.onnx").exists, "the job to start")
     with Served(shoal, "run") as served:
         assert finish(process).returncode == 0
         best, _ = checkpoint_steps(shoal.folder / "run")
