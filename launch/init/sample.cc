@@ -77,10 +77,9 @@ std::string label_in(const FileRows& file, const std::string& label) {
   const std::vector<std::string> present = names_in(file.layout);
   if (file.layout.format != "npz" || data::is_among({label, "--label"}, present)) return label;
   const std::optional<Path> second = data::label_array_of(file.path);
-  const std::initializer_list<std::string_view> words = {"y", "label", "labels", "target",
-                                                         "targets"};
-  return second && std::ranges::count(words, lower_case(label)) > 0 ? data::array_word(*second)
-                                                                    : label;
+  return second && std::ranges::count(data::kLabelWords, lower_case(label)) > 0
+             ? data::array_word(*second)
+             : label;
 }
 
 std::string cell_of(const Column& column, int64_t row) {

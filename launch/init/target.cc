@@ -56,7 +56,7 @@ int64_t label_count(const LabelTally& labels) { return labels.numbers.count + la
 std::string label_name(const LabelTally& labels) { return some_of(labels.columns, 1); }
 
 // The larger number, the word that says yes, or else the rarer word.
-const LabelValue& likely_positive(const LabelValue& first, const LabelValue& second) {
+LabelValue likely_positive(const LabelValue& first, const LabelValue& second) {
   constexpr auto kYes =
       std::to_array<std::string_view>({"yes", "y", "t", "true", "pos", "positive"});
   constexpr auto kNo = std::to_array<std::string_view>(

@@ -11,8 +11,6 @@ namespace {
 
 using WantedColumn = ColumnRequest::Wanted;
 
-// Since an array file stores no name, a job may know it by any of these.
-constexpr std::string_view kLabelNames[] = {"y", "label", "labels", "target", "targets"};
 constexpr int64_t kMaxArrayRowBytes = 1 << 30;
 
 void add_array(ArrayColumns& columns, ArrayReader array) {
@@ -44,7 +42,7 @@ std::vector<std::string> table_names(const Path& path, const ArrayHeader& header
 }
 
 bool asks_for_labels(const WantedColumn& column) {
-  return std::ranges::any_of(kLabelNames, [&](auto name) { return column.accepts(name); });
+  return std::ranges::any_of(kLabelWords, [&](auto name) { return column.accepts(name); });
 }
 
 }  // namespace

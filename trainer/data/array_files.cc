@@ -12,7 +12,6 @@ namespace shoal::data {
 namespace {
 
 constexpr std::string_view kFeatureWords[] = {"x", "images", "image", "features", "inputs", "data"};
-constexpr std::string_view kLabelWords[] = {"y", "labels", "label", "targets", "target"};
 
 constexpr std::pair<char, DType> kIdxTypes[] = {{0x08, DType::kUint8},   {0x09, DType::kInt8},
                                                 {0x0b, DType::kInt16},   {0x0c, DType::kInt32},

@@ -8,6 +8,9 @@
 
 namespace shoal::data {
 
+// In the name of the second file of a pair. An array stores no name, so a job may know it by any.
+inline constexpr std::string_view kLabelWords[] = {"y", "labels", "label", "targets", "target"};
+
 // npy and IDX files hold one array each, so rows with labels take a pair of them. The two lie in
 // one folder, and their names differ in one word: x.npy and y.npy, X_test.npy and y_test.npy, or
 // train-images-idx3-ubyte and train-labels-idx1-ubyte. The first of a pair stands for both.

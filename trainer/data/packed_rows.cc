@@ -106,7 +106,7 @@ class PackedRows {
     std::vector<int64_t> starts(rows_.size() + 1);
     for (size_t i = 0; i < rows_.size(); ++i) {
       for (std::string_view rest = content(rows_[i], entry); !rest.empty();) {
-        items.push_back(rest.substr(sizeof(PackedOffset), unaligned<PackedOffset>(rest.data())));
+        items.push_back(rest.substr(sizeof(PackedOffset), unaligned<PackedOffset>(&rest.front())));
         rest.remove_prefix(sizeof(PackedOffset) + items.back().size());
       }
       starts[i + 1] = std::ssize(items);

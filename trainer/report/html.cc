@@ -46,8 +46,9 @@ std::string compact_text(double value, int digits) {
   constexpr std::array kUnits{"", "k", "M", "B", "T"};
   const double rounds_up = 1000 - 500 / std::pow(10, digits);
   size_t unit = 0;
-  if (std::abs(value) < 1e15 * 0.999) {
-    for (; std::abs(value) >= rounds_up; value /= 1000) ++unit;
+  while (std::abs(value) >= rounds_up && std::abs(value) < 1e15 * 0.999) {
+    value /= 1000;
+    ++unit;
   }
   return fmt::format("{:.{}g}{}", value, digits, kUnits.at(unit));
 }

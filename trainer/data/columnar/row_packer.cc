@@ -31,11 +31,15 @@ constexpr std::pair<Type::type, DType> kNumberTypes[] = {
 
 // Without dictionary encoding and extensions.
 const arrow::DataType& underlying(const arrow::DataType& type) {
-  if (type.id() == Type::DICTIONARY) {
-    return underlying(*static_cast<const arrow::DictionaryType&>(type).value_type());
+  for (const arrow::DataType* inner = &type;;) {
+    if (inner->id() == Type::DICTIONARY) {
+      inner = static_cast<const arrow::DictionaryType*>(inner)->value_type().get();
+    } else if (inner->id() == Type::EXTENSION) {
+      inner = static_cast<const arrow::ExtensionType*>(inner)->storage_type().get();
+    } else {
+      return *inner;
+    }
   }
-  if (type.id() != Type::EXTENSION) return type;
-  return underlying(*static_cast<const arrow::ExtensionType&>(type).storage_type());
 }
 
 bool is_list_type(Type::type id) {
