@@ -2,9 +2,9 @@
 
 #include "common/random.h"
 #include "launch/init/number_format.h"
-#include "trainer/data/array_files.h"
 #include "trainer/data/bad_rows.h"
 #include "trainer/data/files.h"
+#include "trainer/data/formats/array_files.h"
 #include "trainer/data/recipe_columns.h"
 #include "worker/features/text.h"
 

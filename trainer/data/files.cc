@@ -10,8 +10,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "trainer/data/array_files.h"
 #include "trainer/data/format.h"
+#include "trainer/data/formats/array_files.h"
 
 namespace shoal::data {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "trainer/data/array_files.h"
-#include "trainer/data/text_stream.h"
+#include "trainer/data/formats/array_files.h"
+#include "trainer/data/formats/text_stream.h"
 #include "worker/features/text.h"
 
 namespace shoal::data {

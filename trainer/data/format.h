@@ -9,7 +9,7 @@
 #include "common/file.h"
 #include "common/npz/array_header.h"
 #include "trainer/data/column_request.h"
-#include "trainer/data/csv_layout.h"
+#include "trainer/data/formats/csv_layout.h"
 #include "worker/features/column.h"
 
 namespace shoal::data {

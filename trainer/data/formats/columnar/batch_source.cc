@@ -1,4 +1,4 @@
-#include "trainer/data/columnar/batch_source.h"
+#include "trainer/data/formats/columnar/batch_source.h"
 
 #include <arrow/buffer.h>
 #include <arrow/io/file.h>

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/data/indexed_rows.h"
-#include "trainer/data/text_stream.h"
+#include "trainer/data/formats/indexed_rows.h"
+#include "trainer/data/formats/text_stream.h"
 
 namespace shoal::data {
 

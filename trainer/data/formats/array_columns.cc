@@ -1,10 +1,10 @@
-#include "trainer/data/array_columns.h"
+#include "trainer/data/formats/array_columns.h"
 
 #include <algorithm>
 
 #include "common/error.h"
-#include "trainer/data/array_files.h"
 #include "trainer/data/format.h"
+#include "trainer/data/formats/array_files.h"
 
 namespace shoal::data {
 namespace {

@@ -1,4 +1,4 @@
-#include "trainer/data/text_buffer.h"
+#include "trainer/data/formats/text_buffer.h"
 
 #include <utility>
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "trainer/data/csv_columns.h"
-#include "trainer/data/csv_fields.h"
-#include "trainer/data/csv_numbers.h"
-#include "trainer/data/csv_records.h"
-#include "trainer/data/csv_table.h"
-#include "trainer/data/indexed_rows.h"
+#include "trainer/data/formats/csv_columns.h"
+#include "trainer/data/formats/csv_fields.h"
+#include "trainer/data/formats/csv_numbers.h"
+#include "trainer/data/formats/csv_records.h"
+#include "trainer/data/formats/csv_table.h"
+#include "trainer/data/formats/indexed_rows.h"
 #include "worker/features/text.h"
 
 namespace shoal::data {

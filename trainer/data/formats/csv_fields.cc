@@ -1,4 +1,4 @@
-#include "trainer/data/csv_fields.h"
+#include "trainer/data/formats/csv_fields.h"
 
 #include <algorithm>
 

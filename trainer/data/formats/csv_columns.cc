@@ -1,10 +1,10 @@
-#include "trainer/data/csv_columns.h"
+#include "trainer/data/formats/csv_columns.h"
 
 #include <algorithm>
 
-#include "trainer/data/csv_fields.h"
-#include "trainer/data/csv_numbers.h"
-#include "trainer/data/indexed_rows.h"
+#include "trainer/data/formats/csv_fields.h"
+#include "trainer/data/formats/csv_numbers.h"
+#include "trainer/data/formats/indexed_rows.h"
 #include "worker/features/text.h"
 
 namespace shoal::data {

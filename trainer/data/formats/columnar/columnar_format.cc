@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "trainer/data/columnar/batch_source.h"
-#include "trainer/data/columnar/row_packer.h"
-#include "trainer/data/indexed_rows.h"
-#include "trainer/data/packed_rows.h"
+#include "trainer/data/formats/columnar/batch_source.h"
+#include "trainer/data/formats/columnar/row_packer.h"
+#include "trainer/data/formats/indexed_rows.h"
+#include "trainer/data/formats/packed_rows.h"
 
 // Parquet and Arrow files, which are read once and spooled as in packed_rows.h.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/data/text_buffer.h"
+#include "trainer/data/formats/text_buffer.h"
 
 namespace shoal::data {
 

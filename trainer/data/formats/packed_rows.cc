@@ -1,9 +1,9 @@
-#include "trainer/data/packed_rows.h"
+#include "trainer/data/formats/packed_rows.h"
 
 #include <cmath>
 #include <cstring>
 
-#include "trainer/data/indexed_rows.h"
+#include "trainer/data/formats/indexed_rows.h"
 #include "worker/features/lists.h"
 
 namespace shoal::data {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/data/csv_table.h"
+#include "trainer/data/formats/csv_table.h"
 
 namespace shoal::data {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/data/text_buffer.h"
+#include "trainer/data/formats/text_buffer.h"
 
 namespace shoal::data {
 

@@ -1,8 +1,8 @@
-#include "trainer/data/csv_records.h"
+#include "trainer/data/formats/csv_records.h"
 
 #include <algorithm>
 
-#include "trainer/data/csv_fields.h"
+#include "trainer/data/formats/csv_fields.h"
 
 namespace shoal::data {
 

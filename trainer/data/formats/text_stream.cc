@@ -1,4 +1,4 @@
-#include "trainer/data/text_stream.h"
+#include "trainer/data/formats/text_stream.h"
 
 #include <arrow/io/compressed.h>
 #include <arrow/io/file.h>

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "trainer/data/array_columns.h"
 #include "trainer/data/format.h"
+#include "trainer/data/formats/array_columns.h"
 
 // npz, npy and IDX files. In a Chunk, `origin` is the first row's index and offsets[a] is where
 // array a starts. Each array is contiguous when `stride` is 0, as in a stored file, where

@@ -1,4 +1,4 @@
-#include "trainer/data/indexed_rows.h"
+#include "trainer/data/formats/indexed_rows.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "trainer/data/line_format.h"
+#include "trainer/data/formats/line_format.h"
 #include "worker/features/lists.h"
 #include "worker/features/text.h"
 

@@ -1,11 +1,11 @@
-#include "trainer/data/csv_table.h"
+#include "trainer/data/formats/csv_table.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
 
-#include "trainer/data/csv_fields.h"
+#include "trainer/data/formats/csv_fields.h"
 #include "worker/features/text.h"
 
 namespace shoal::data {

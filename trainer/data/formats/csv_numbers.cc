@@ -1,4 +1,4 @@
-#include "trainer/data/csv_numbers.h"
+#include "trainer/data/formats/csv_numbers.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "trainer/data/columnar/row_packer.h"
+#include "trainer/data/formats/columnar/row_packer.h"
 
 #include <arrow/array.h>
 #include <arrow/array/builder_binary.h>
@@ -10,8 +10,8 @@
 #include <cstring>
 #include <limits>
 
-#include "trainer/data/columnar/batch_source.h"
-#include "trainer/data/packed_rows.h"
+#include "trainer/data/formats/columnar/batch_source.h"
+#include "trainer/data/formats/packed_rows.h"
 
 namespace shoal::data {
 namespace {

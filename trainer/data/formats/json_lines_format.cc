@@ -6,7 +6,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "trainer/data/line_format.h"
+#include "trainer/data/formats/line_format.h"
 #include "worker/features/text.h"
 
 // Every value becomes the text that a CSV file would have, so a number keeps its digits.

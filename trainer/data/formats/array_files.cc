@@ -1,11 +1,11 @@
-#include "trainer/data/array_files.h"
+#include "trainer/data/formats/array_files.h"
 
 #include <algorithm>
 #include <cctype>
 #include <cstring>
 
 #include "trainer/data/format.h"
-#include "trainer/data/text_stream.h"
+#include "trainer/data/formats/text_stream.h"
 #include "worker/features/text.h"
 
 namespace shoal::data {

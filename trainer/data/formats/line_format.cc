@@ -1,4 +1,4 @@
-#include "trainer/data/line_format.h"
+#include "trainer/data/formats/line_format.h"
 
 #include <utility>
 
