@@ -11,24 +11,28 @@ pytestmark = pytest.mark.examples
 PYTORCH_FLIGHTS_AUC = 0.7841  # The mean of `examples/flights/reference.py --seeds 8`.
 
 
+@pytest.fixture(scope="module")
+def flights():
+    folder = ROOT / "examples" / "flights"
+    subprocess.run([sys.executable, folder / "prepare.py"], check=True, timeout=600)
+    return folder
+
+
 def train_example(shoal, name):
     folder = ROOT / "examples" / name
-    subprocess.run([sys.executable, folder / "prepare.py"], check=True, timeout=600)
     result = finish(shoal.start("train", folder / "job.toml", "--output", "run"), seconds=1200)
     assert result.returncode == 0, result.stderr
     return metrics(shoal.folder / "run", "eval")[-1]
 
 
-def test_flights_reaches_the_auc_of_pytorch(shoal):
+def test_flights_reaches_the_auc_of_pytorch(shoal, flights):
     evaluation = train_example(shoal, "flights")
     assert evaluation["auc"] == pytest.approx(PYTORCH_FLIGHTS_AUC, abs=0.005)
-    table = shoal.predict("run", ROOT / "examples" / "flights" / "data" / "test.csv")
+    table = shoal.predict("run", flights / "data" / "test.csv")
     assert len(scores(table, "logit")) == evaluation["samples"] == 67_355
 
 
-def test_two_tower_gives_the_same_item_vectors_on_one_worker_and_four(shoal):
-    flights = ROOT / "examples" / "flights"
-    subprocess.run([sys.executable, flights / "prepare.py"], check=True, timeout=600)
+def test_two_tower_gives_the_same_item_vectors_on_one_worker_and_four(shoal, flights):
     vectors = []
     for workers in (1, 4):
         run = shoal.folder / f"run{workers}"
@@ -39,8 +43,7 @@ def test_two_tower_gives_the_same_item_vectors_on_one_worker_and_four(shoal):
     assert_close(*vectors, 0.02)
 
 
-def test_mmoe_stops_early_with_its_best_model(shoal):
-    subprocess.run([sys.executable, ROOT / "examples/flights/prepare.py"], check=True, timeout=600)
+def test_mmoe_stops_early_with_its_best_model(shoal, flights):
     shoal("train", ROOT / "examples/mmoe/job.toml", "--output", "run")
     evaluations = metrics(shoal.folder / "run", "eval")
     best = max(evaluations, key=lambda line: line["late/auc"])
