@@ -276,6 +276,24 @@ constexpr std::string_view kVersion1 = R"({"version": 1, "names": [], "vocabular
      "transform": "standardize", "centers": [30], "spreads": [10]},
     {"input": "b", "dtype": "int64", "shape": [], "columns": ["user"], "transform": "hash"}]})";
 
+constexpr std::string_view kVersion2 =
+    R"({"version": 2, "names": [], "vocabularies": [[["a*n", "x\u001f1"]]],
+  "labels": [
+    {"kind": "class", "width": 1, "classes": 2, "columns": ["a"], "class_names": ["y", "x"]},
+    {"kind": "weight", "width": 1, "classes": 0, "columns": ["n"]}],
+  "features": [
+    {"input": "c", "dtype": "int64", "shape": [], "columns": [], "transform": "vocabulary",
+     "table_rows": 3, "vocabulary": 0,
+     "crosses": [[{"column": "a"}, {"column": "n", "boundaries": [5]}]]}]})";
+
+TEST(StoredRecipe, OfVersion2HasCrossesAndSeveralLabels) {
+  const Recipe recipe = Recipe::from_json(kVersion2);
+  const Columns columns = {{"a", text({"x", "x", "y"})}, {"n", text({"5", "4", "9"})}};
+  EXPECT_THAT(recipe.apply(columns).at("c").to_vector<int64_t>(), ElementsAre(2, 1, 1));
+  EXPECT_THAT(recipe.read_labels(columns)[0].to_vector<int64_t>(), ElementsAre(1, 1, 0));
+  EXPECT_THAT(recipe.read_labels(columns)[1].to_vector<float>(), ElementsAre(5, 4, 9));
+}
+
 TEST(StoredRecipe, RestrictedToSomeInputsNeedsOnlyTheirColumns) {
   const Recipe whole = Recipe::from_json(kVersion1);
   const Columns columns = {{"age", text({"10", "99"})}};
