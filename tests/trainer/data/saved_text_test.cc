@@ -115,7 +115,7 @@ TEST_F(SavedText, ANumberIsReadOnlyIfItHasOneMeaning) {
   EXPECT_THAT(numbers_in("x,id,y\n\"1,234.5\",a,0\n1.250,a,0\n"), ElementsAre(1234.5, 1.25));
   EXPECT_THAT(numbers_in("x;id;y\n1,250;a;0,5\n"), ElementsAre(1.25));
   EXPECT_THAT(preparing("x;id;y\n12,5;a;0\n1.250;a;0\n"),
-              FailsWith("line 3", "'x'", "'1.250' could mean 1250 or 1.250", "save the file"));
+              FailsWith("line 3", "'x'", "'1.250' could mean 1250 or 1.250", "thousands"));
   EXPECT_THAT(preparing("x;id;y\n1,250;a;0\n"), FailsWith("line 2", "could mean"));
   EXPECT_THAT(preparing("x;id;y\n1.250;a;0\n"), FailsWith("line 2", "could mean"));
   EXPECT_THAT(preparing("x,id,y\n0.5,a,0\n\"1,250\",a,0\n"), FailsWith("line 3", "could mean"));
