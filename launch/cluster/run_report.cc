@@ -20,7 +20,7 @@ int64_t seconds_since_1970() {
 
 std::string files_text(std::span<const Path> paths) {
   constexpr size_t kMostNamed = 3;
-  return first_of({paths.begin(), paths.end()}, kMostNamed);
+  return paths.empty() ? "" : first_of({paths.begin(), paths.end()}, kMostNamed);
 }
 
 std::string manner_of_sync(const TrainConfig& train) {
