@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "common/random.h"
+#include "ps/checkpoint/fallback.h"
 #include "ps/checkpoint/folder.h"
 #include "trainer/checked_job.h"
 #include "trainer/data/data_index.h"
@@ -40,21 +41,11 @@ class KeyCounter {
 
 // As ps::latest_whole_checkpoint, but it sets nothing aside.
 std::optional<Path> whole_checkpoint(const RunFiles& run, const Log& log) {
-  std::vector<std::string> causes;
-  for (const Path& checkpoint : ps::list_checkpoints(run.checkpoints())) {
-    try {
-      ps::Checkpoint(checkpoint).verify();
-      for (const std::string& cause : causes) log.warn("{}; the job would set it aside", cause);
-      return checkpoint;
-    } catch (const UnreadableError&) {
-      throw;
-    } catch (const Error& error) {
-      causes.emplace_back(error.what());
-    }
-  }
-  if (causes.empty()) return std::nullopt;
-  throw InputError("{} has no whole checkpoint to go on from: {}", run.checkpoints().string(),
-                   causes[0]);
+  const ps::CheckpointSurvey survey = ps::survey_checkpoints(run.checkpoints());
+  survey.require_usable(run.checkpoints());
+  for (const auto& damaged : survey.damaged)
+    log.warn("{}; the job would set it aside", damaged.cause);
+  return survey.whole;
 }
 
 void copy_index_summary(const RunFiles& from, const RunFiles& to) {

@@ -30,25 +30,35 @@ void set_aside_if_damaged(const Path& checkpoint, const Log& log) {
     set_aside(checkpoint, *cause, log);
 }
 
+void CheckpointSurvey::require_usable(const Path& folder) const {
+  if (whole || damaged.empty()) return;
+  throw InputError("{} has no whole checkpoint to go on from: {}", folder.string(),
+                   damaged[0].cause);
+}
+
+CheckpointSurvey survey_checkpoints(const Path& folder) {
+  CheckpointSurvey survey;
+  for (const Path& checkpoint : list_checkpoints(folder)) {
+    std::optional<std::string> cause = find_damage(checkpoint);
+    if (!cause) return {checkpoint, std::move(survey.damaged)};
+    survey.damaged.push_back({checkpoint, *std::move(cause)});
+  }
+  return survey;
+}
+
 std::optional<Path> latest_whole_checkpoint(const Path& folder, const Log& log) {
   remove_partial_checkpoints(folder);
-  const std::vector<Path> all = list_checkpoints(folder);
-  if (all.empty()) return std::nullopt;
-  std::vector<std::string> causes;
-  for (const Path& checkpoint : all) {
-    std::optional<std::string> cause = find_damage(checkpoint);
-    if (!cause) break;
-    causes.push_back(*std::move(cause));
-  }
+  const CheckpointSurvey survey = survey_checkpoints(folder);
   // They keep their names, or the next attempt would take the run for a new one.
-  if (causes.size() == all.size()) {
-    for (size_t i = 1; i < causes.size(); ++i) log.warn("{}", causes[i]);
-    throw InputError("{} has no whole checkpoint to go on from: {}", folder.string(), causes[0]);
+  if (!survey.whole) {
+    for (size_t i = 1; i < survey.damaged.size(); ++i) log.warn("{}", survey.damaged[i].cause);
+    survey.require_usable(folder);
+    return std::nullopt;
   }
-  for (size_t i = 0; i < causes.size(); ++i) set_aside(all[i], causes[i], log);
+  for (const auto& [checkpoint, cause] : survey.damaged) set_aside(checkpoint, cause, log);
   // Its writer may have been killed before it made the name durable.
   sync_directory(folder);
-  return all[causes.size()];
+  return survey.whole;
 }
 
 }  // namespace shoal::ps

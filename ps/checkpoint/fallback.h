@@ -1,11 +1,29 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "common/file.h"
 #include "common/log.h"
 
 namespace shoal::ps {
+
+struct CheckpointSurvey {
+  struct Damaged {
+    Path checkpoint;
+    std::string cause;
+  };
+  std::optional<Path> whole;     // The latest whose checksums all hold.
+  std::vector<Damaged> damaged;  // Those after it, the latest first.
+
+  // Throws InputError if there are checkpoints in `folder`, and none is whole.
+  void require_usable(const Path& folder) const;
+};
+
+// Reads checkpoints from the latest back to a whole one, and changes nothing. Throws
+// UnreadableError.
+CheckpointSurvey survey_checkpoints(const Path& folder);
 
 // The checkpoint in `folder` that a job goes on from: the latest whose checksums all hold, which
 // takes reading it once. None if the folder has no checkpoint, or does not exist.
