@@ -54,6 +54,14 @@ std::map<int64_t, Path> checkpoints_by_version(const Path& folder) {
   return found;
 }
 
+void remove_checkpoints(const Path& folder, const std::map<int64_t, Path>& by_step) {
+  remove_partial_checkpoints(folder);  // One of them may have a name that is needed here.
+  for (const auto& [step, path] : by_step) {
+    rename_durably(path, folder / fmt::format("{}{}", kPartial, step));
+  }
+  remove_partial_checkpoints(folder);
+}
+
 // None if it cannot be opened.
 Descriptor open_folder(const Path& folder) {
   return Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -142,18 +150,15 @@ Path find_checkpoint(const Path& path) {
 }
 
 void keep_latest_checkpoints(const Path& folder, int64_t count, std::optional<int64_t> spared) {
-  remove_partial_checkpoints(folder);
-  for (auto all = checkpoints_by_version(folder); std::ssize(all) > count; all.erase(all.begin())) {
-    if (all.begin()->first != spared) remove_checkpoint(folder, all.begin()->first);
-  }
+  std::map<int64_t, Path> old = checkpoints_by_version(folder);
+  old.erase(std::prev(old.end(), std::min(count, std::ssize(old))), old.end());
+  if (spared) old.erase(*spared);
+  remove_checkpoints(folder, old);
 }
 
 void remove_checkpoint(const Path& folder, int64_t step) {
-  const std::optional<Path> checkpoint = checkpoint_at(folder, step);
-  if (!checkpoint) return;
-  remove_partial_checkpoints(folder);  // One of them may have the name that is needed here.
-  rename_durably(*checkpoint, folder / fmt::format("{}{}", kPartial, step));
-  remove_partial_checkpoints(folder);
+  if (const auto checkpoint = checkpoint_at(folder, step))
+    remove_checkpoints(folder, {{step, *checkpoint}});
 }
 
 std::optional<Path> set_checkpoint_aside(const Path& checkpoint) {
