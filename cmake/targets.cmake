@@ -41,3 +41,20 @@ function(shoal_module name source)
   endif()
   set_target_properties(shoal_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endfunction()
+
+# shoal_protobuf(TARGET NAME)
+# Compiles proto/NAME.proto into TARGET, which includes it as shoal_proto/NAME.pb.h.
+function(shoal_protobuf target name)
+  set(generated ${PROJECT_BINARY_DIR}/shoal_proto)
+  file(MAKE_DIRECTORY ${generated})
+  add_custom_command(OUTPUT ${generated}/${name}.pb.cc ${generated}/${name}.pb.h
+                     COMMAND protobuf::protoc --cpp_out=${generated} -I${PROJECT_SOURCE_DIR}/proto ${name}.proto
+                     DEPENDS ${PROJECT_SOURCE_DIR}/proto/${name}.proto)
+  add_custom_target(shoal_${name}_schema DEPENDS ${generated}/${name}.pb.cc)
+  # Building shoal_proto makes all the generated headers, which the linter reads.
+  add_dependencies(shoal_proto shoal_${name}_schema)
+  add_dependencies(${target} shoal_${name}_schema)
+  target_sources(${target} PRIVATE ${generated}/${name}.pb.cc)
+  set_source_files_properties(${generated}/${name}.pb.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
+endfunction()
